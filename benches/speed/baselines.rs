@@ -1,0 +1,68 @@
+//! What a careful engineer would write without bytefusion, as plain UDFs.
+
+use std::sync::{Arc, LazyLock};
+
+use datafusion::arrow::array::{ArrayRef, AsArray, Float64Array, LargeBinaryArray};
+use datafusion::arrow::buffer::OffsetBuffer;
+use datafusion::arrow::datatypes::DataType;
+use datafusion::logical_expr::{ColumnarValue, ScalarUDF, Signature, SimpleScalarUDF, Volatility};
+use datafusion::prelude::SessionContext;
+
+pub fn register(ctx: &SessionContext) {
+    let add = |name, result, function: fn(&ArrayRef) -> ArrayRef| {
+        let call = Arc::new(move |arguments: &[ColumnarValue]| {
+            Ok(ColumnarValue::Array(function(&ColumnarValue::values_to_arrays(arguments)?[0])))
+        });
+        let signature = Signature::any(1, Volatility::Immutable);
+        ctx.register_udf(ScalarUDF::from(SimpleScalarUDF::new_with_signature(
+            name, signature, result, call,
+        )));
+    };
+    add("four_table_entropy", DataType::Float64, |array| {
+        Arc::new(match array.as_binary_view_opt() {
+            Some(views) => Float64Array::from_iter_values(views.iter().flatten().map(entropy)),
+            None => Float64Array::from_iter_values(
+                array.as_binary::<i64>().iter().flatten().map(entropy),
+            ),
+        })
+    });
+    add("snap_decode", DataType::LargeBinary, snap_decode);
+}
+
+/// Four count tables and a table of logarithms.
+fn entropy(value: &[u8]) -> f64 {
+    static WEIGHTS: LazyLock<Vec<f64>> = LazyLock::new(|| (0..=4096).map(weight).collect());
+    fn weight(count: u32) -> f64 {
+        f64::from(count) * f64::from(count.max(1)).log2()
+    }
+
+    let mut tables = [[0u32; 256]; 4];
+    let (quads, rest) = value.as_chunks::<4>();
+    for quad in quads {
+        for (table, &byte) in tables.iter_mut().zip(quad) {
+            table[usize::from(byte)] += 1;
+        }
+    }
+    rest.iter().for_each(|&byte| tables[0][usize::from(byte)] += 1);
+
+    let weights = WEIGHTS.as_slice();
+    let weigh = |count: u32| weights.get(count as usize).copied().unwrap_or_else(|| weight(count));
+    let counts = (0..256).map(|bin| tables.iter().map(|table| table[bin]).sum());
+    (weigh(value.len() as u32) - counts.map(weigh).sum::<f64>()) / value.len().max(1) as f64
+}
+
+/// The `snap` crate, straight into one buffer for the batch.
+fn snap_decode(array: &ArrayRef) -> ArrayRef {
+    let blocks = || array.as_binary::<i64>().iter().flatten();
+    let offsets = OffsetBuffer::<i64>::from_lengths(
+        blocks().map(|block| snap::raw::decompress_len(block).unwrap()),
+    );
+    let mut data = Vec::with_capacity(offsets[array.len()] as usize);
+    let mut decoder = snap::raw::Decoder::new();
+    for (block, &end) in blocks().zip(&offsets[1..]) {
+        let start = data.len();
+        data.resize(end as usize, 0);
+        decoder.decompress(block, &mut data[start..]).unwrap();
+    }
+    Arc::new(LargeBinaryArray::new(offsets, data.into(), None))
+}

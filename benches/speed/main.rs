@@ -1,0 +1,171 @@
+//! Speed through SQL, beside the link and the baselines, all measured in one run.
+//!
+//! `cargo bench -- [FILTER]...` runs the rows whose names contain a filter. `docs/performance.md`
+//! gives the method and the variables that change the input.
+
+mod baselines;
+mod ceilings;
+mod cold;
+mod measure;
+mod tables;
+
+use std::thread::available_parallelism;
+
+use bytefusion::Device;
+use datafusion::error::Result;
+
+use ceilings::Link;
+use measure::Session;
+use tables::{Corpus, Rows, Stored};
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+const KIB: usize = 1 << 10;
+
+/// A query over `t(b, g)`, and a query with the same result that stands for the usual way.
+struct Query {
+    name: &'static str,
+    sql: &'static str,
+    baseline: Option<&'static str>,
+}
+
+const PLAIN: &[Query] = &[
+    Query {
+        name: "entropy",
+        sql: "SELECT entropy(b) FROM t",
+        baseline: Some("SELECT four_table_entropy(b) FROM t"),
+    },
+    Query { name: "entropy_agg", sql: "SELECT entropy_agg(b) FROM t", baseline: None },
+    Query {
+        name: "entropy_agg, 16 groups",
+        sql: "SELECT entropy_agg(b) FROM t GROUP BY g",
+        baseline: None,
+    },
+    Query { name: "encoding_id", sql: "SELECT encoding_id(b) FROM t", baseline: None },
+    Query { name: "sketch_bytes", sql: "SELECT sketch_bytes(b) FROM t", baseline: None },
+];
+
+const SNAPPY: &[Query] = &[Query {
+    name: "snappy_decode",
+    sql: "SELECT snappy_decode(b) FROM t",
+    baseline: Some("SELECT snap_decode(b) FROM t"),
+}];
+
+const SKETCHES: &[Query] =
+    &[Query { name: "sketch_delta", sql: "SELECT sketch_delta(b, g) FROM t", baseline: None }];
+
+const TABLES: &[(Rows, Stored, &[Query])] = &[
+    (Rows::Each(32), Stored::Plain, PLAIN.split_at(1).0),
+    (Rows::Each(256), Stored::Plain, PLAIN),
+    (Rows::Each(4 * KIB), Stored::Plain, PLAIN),
+    (Rows::Each(4 * KIB), Stored::Views, PLAIN.split_at(1).0),
+    (Rows::Each(64 * KIB), Stored::Plain, PLAIN),
+    (Rows::Skewed, Stored::Plain, PLAIN),
+    (Rows::OnePerPartition, Stored::Plain, PLAIN.split_at(2).0),
+    (Rows::Each(256), Stored::Snappy, SNAPPY),
+    (Rows::Each(4 * KIB), Stored::Snappy, SNAPPY),
+    (Rows::Each(64 * KIB), Stored::Snappy, SNAPPY),
+    (Rows::Each(8 * KIB), Stored::SketchPairs, SKETCHES),
+];
+
+fn cores() -> usize {
+    available_parallelism().map_or(1, usize::from)
+}
+
+#[tokio::main]
+async fn main() -> Result<()> {
+    let arguments: Vec<_> = std::env::args().skip(1).collect();
+    if let Some(outcome) = cold::as_child(&arguments).await {
+        return outcome;
+    }
+    // `cargo test --all-targets` runs this program too, without the flag.
+    if !arguments.iter().any(|argument| argument == "--bench") {
+        return Ok(());
+    }
+    let filters: Vec<_> = arguments.iter().filter(|argument| !argument.starts_with("--")).collect();
+    let wanted =
+        |name: &str| filters.is_empty() || filters.iter().any(|filter| name.contains(*filter));
+
+    let corpus = Corpus::load()?;
+    let mut link = Link::open();
+    let gpu = link.as_ref().map_or("no GPU", |link| &link.name);
+    println!("{} cores, {gpu}, rows cut from {}. Speeds are GB/s.\n", cores(), corpus.name);
+    let gpu_columns = " GPU | Link | Host copy | GPU / link | GPU / CPU |";
+    let header = format!(
+        "| Function | Rows | Baseline | CPU | CPU / baseline |{} auto | auto / best |",
+        if link.is_some() { gpu_columns } else { "" }
+    );
+    println!("{header}\n|---|---|{}", "--:|".repeat(header.matches('|').count() - 3));
+
+    for &(rows, stored, queries) in TABLES {
+        let label = tables::label(rows, stored);
+        let queries: Vec<_> =
+            queries.iter().filter(|query| wanted(&format!("{}/{label}", query.name))).collect();
+        if queries.is_empty() {
+            continue;
+        }
+        let table = corpus.table(rows, stored, tables::partition_bytes(rows))?;
+        let session = Session::new(table.partitions)?;
+        for query in queries {
+            let cells = compare(&session, query, table.bytes, link.as_mut()).await?;
+            println!("| `{}` | {label} | {} |", query.name, cells.join(" | "));
+        }
+    }
+    if wanted("cold") {
+        cold::report(link.is_some())?;
+    }
+    Ok(())
+}
+
+/// One row of the table. Every contender must give the CPU's result.
+async fn compare(
+    session: &Session,
+    query: &Query,
+    bytes: usize,
+    link: Option<&mut Link>,
+) -> Result<Vec<String>> {
+    let mut contenders = vec![(Device::Cpu, query.sql), (Device::Auto, query.sql)];
+    contenders.extend(link.is_some().then_some((Device::Gpu, query.sql)));
+    contenders.extend(query.baseline.map(|sql| (Device::Cpu, sql)));
+
+    let wanted = session.digest(Device::Cpu, query.sql).await?;
+    for &(device, sql) in contenders[1..].iter().rev() {
+        let found = session.digest(device, sql).await?;
+        let agrees =
+            if sql == query.sql { found.is_exactly(&wanted) } else { found.is_near(&wanted) };
+        assert!(agrees, "{sql} on {device} gives {found:?}, not {wanted:?}");
+    }
+
+    // Contenders take turns, so that a noisy neighbour slows them all alike.
+    let mut speeds = vec![Vec::new(); contenders.len()];
+    let (mut link, mut ceilings) = (link, [Vec::new(), Vec::new()]);
+    for _ in 0..measure::RUNS {
+        for (speeds, &(device, sql)) in speeds.iter_mut().zip(&contenders) {
+            speeds.push(bytes as f64 / session.time(device, sql).await? / 1e9);
+        }
+        if let Some(link) = &mut link {
+            ceilings[0].push(link.speed());
+            ceilings[1].push(ceilings::host_copy_speed());
+        }
+    }
+    let speeds: Vec<_> = speeds.into_iter().map(measure::median).collect();
+
+    let (speed, ratio) = (|speed: f64| format!("{speed:.1}"), |ratio: f64| format!("{ratio:.2}"));
+    let (cpu, auto) = (speeds[0], speeds[1]);
+    let baseline = query.baseline.map(|_| speeds[speeds.len() - 1]);
+    let mut cells = vec![
+        baseline.map(speed).unwrap_or_default(),
+        speed(cpu),
+        baseline.map(|baseline| ratio(cpu / baseline)).unwrap_or_default(),
+    ];
+    let mut best = cpu;
+    if link.is_some() {
+        let (gpu, [link, host_copy]) = (speeds[2], ceilings.map(measure::median));
+        let share = format!("{:.0}%", 100.0 * gpu / link);
+        cells.extend([speed(gpu), speed(link), speed(host_copy), share, ratio(gpu / cpu)]);
+        best = best.max(gpu);
+    }
+    cells.extend([speed(auto), ratio(auto / best)]);
+    Ok(cells)
+}

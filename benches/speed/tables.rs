@@ -1,0 +1,170 @@
+//! In-memory tables of rows cut at random places from real files.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::{env, fs, thread};
+
+use bytefusion_kernels::sketch::{Parameters, sketch_bytes};
+use bytefusion_kernels::{Device, Executor, Options};
+use datafusion::arrow::array::{ArrayRef, Int32Array, LargeBinaryBuilder, RecordBatch};
+use datafusion::arrow::compute::cast;
+use datafusion::arrow::datatypes::DataType;
+use datafusion::error::Result;
+
+use crate::{KIB, cores};
+
+const BATCH_ROWS: usize = 8192;
+
+#[derive(Clone, Copy)]
+pub enum Rows {
+    Each(usize),
+    /// Of every thousand rows, one has about 1 MiB, ten about 64 KiB, and the rest up to 1 KiB.
+    Skewed,
+    OnePerPartition,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Stored {
+    Plain,
+    /// As BinaryView, the way that Parquet columns arrive.
+    Views,
+    Snappy,
+    /// Two columns of 2,048-bucket sketches of near copies. A row's size is that of both.
+    SketchPairs,
+}
+
+pub fn label(rows: Rows, stored: Stored) -> String {
+    let size = match rows {
+        Rows::Each(bytes) if bytes < KIB => format!("{bytes} B"),
+        Rows::Each(bytes) => format!("{} KiB", bytes / KIB),
+        Rows::Skewed => "skewed".into(),
+        Rows::OnePerPartition => format!("{} MiB", partition_bytes(rows) >> 20),
+    };
+    if stored == Stored::Views { format!("{size} views") } else { size }
+}
+
+/// How many bytes each core's partition holds.
+pub fn partition_bytes(rows: Rows) -> usize {
+    let mib =
+        env::var("BYTEFUSION_BENCH_MIB").map_or(512, |mib| mib.parse().expect("a number of MiB"));
+    if matches!(rows, Rows::OnePerPartition) { mib << 21 } else { mib << 20 }
+}
+
+pub struct Table {
+    pub partitions: Vec<Vec<RecordBatch>>,
+    /// The size of all rows, before any compression.
+    pub bytes: usize,
+}
+
+pub struct Corpus {
+    pub name: String,
+    bytes: Vec<u8>,
+}
+
+impl Corpus {
+    /// The files in `BYTEFUSION_BENCH_CORPUS`, or else the project's own sources.
+    pub fn load() -> Result<Self> {
+        let folder =
+            env::var_os("BYTEFUSION_BENCH_CORPUS").map_or("kernels/src".into(), PathBuf::from);
+        let mut bytes = Vec::new();
+        append_files(&folder, &mut bytes)?;
+        assert!(!bytes.is_empty(), "{} has no bytes", folder.display());
+        Ok(Self { name: folder.display().to_string(), bytes })
+    }
+
+    pub fn table(&self, rows: Rows, stored: Stored, partition_bytes: usize) -> Result<Table> {
+        let partitions: Vec<_> = thread::scope(|scope| {
+            let build = |seed| {
+                scope.spawn(move || self.partition(rows, stored, partition_bytes, seed as u64))
+            };
+            let builders: Vec<_> = (0..cores()).map(build).collect();
+            builders.into_iter().map(|builder| builder.join().unwrap()).collect::<Result<_>>()
+        })?;
+        let bytes = partitions.iter().map(|(_, bytes)| bytes).sum();
+        Ok(Table {
+            partitions: partitions.into_iter().map(|(batches, _)| batches).collect(),
+            bytes,
+        })
+    }
+
+    fn partition(
+        &self,
+        rows: Rows,
+        stored: Stored,
+        size: usize,
+        mut seed: u64,
+    ) -> Result<(Vec<RecordBatch>, usize)> {
+        let mut below = |bound: usize| {
+            seed = seed
+                .wrapping_mul(6_364_136_223_846_793_005)
+                .wrapping_add(1_442_695_040_888_963_407);
+            (seed >> 32) as usize % bound
+        };
+        let (mut batches, mut bytes) = (Vec::new(), 0);
+        while bytes < size {
+            let mut cuts = Vec::new();
+            while cuts.len() < BATCH_ROWS && bytes < size {
+                let length = match (rows, below(1000)) {
+                    (Rows::Each(length), _) => length,
+                    (Rows::OnePerPartition, _) => size,
+                    (Rows::Skewed, 0) => below(2048 * KIB),
+                    (Rows::Skewed, 1..=10) => below(128 * KIB),
+                    (Rows::Skewed, _) => below(KIB),
+                };
+                cuts.push((below(self.bytes.len()), length));
+                bytes += length;
+            }
+            let groups =
+                Arc::new(Int32Array::from_iter_values(cuts.iter().map(|_| below(16) as i32)));
+            let columns = match stored {
+                Stored::Plain | Stored::Snappy => [self.column(&cuts, stored), groups],
+                Stored::Views => {
+                    [cast(&self.column(&cuts, stored), &DataType::BinaryView)?, groups]
+                }
+                Stored::SketchPairs => [0, 60].map(|shift| self.sketches(&cuts, shift)),
+            };
+            batches.push(RecordBatch::try_from_iter(["b", "g"].into_iter().zip(columns))?);
+        }
+        Ok((batches, bytes))
+    }
+
+    fn column(&self, cuts: &[(usize, usize)], stored: Stored) -> ArrayRef {
+        let total = cuts.iter().map(|(_, length)| length).sum();
+        let mut column = LargeBinaryBuilder::with_capacity(cuts.len(), total);
+        let (mut value, mut encoder) = (Vec::new(), snap::raw::Encoder::new());
+        for &(mut start, length) in cuts {
+            value.clear();
+            while value.len() < length {
+                let end = self.bytes.len().min(start + length - value.len());
+                value.extend_from_slice(&self.bytes[start..end]);
+                start = 0;
+            }
+            match stored {
+                Stored::Snappy => column.append_value(encoder.compress_vec(&value).unwrap()),
+                _ => column.append_value(&value),
+            }
+        }
+        Arc::new(column.finish())
+    }
+
+    /// Sketches of 2 KiB from each cut's start on, less the last `shift` bytes.
+    fn sketches(&self, cuts: &[(usize, usize)], shift: usize) -> ArrayRef {
+        let cuts: Vec<_> = cuts.iter().map(|&(start, _)| (start, 2 * KIB - shift)).collect();
+        let mut options = Options::default();
+        options.device = Device::Cpu;
+        let parameters = Parameters::bytes(8, 2048, 6, 12_345).unwrap();
+        sketch_bytes(&mut Executor::new(options), &self.column(&cuts, Stored::Plain), parameters)
+            .unwrap()
+    }
+}
+
+fn append_files(path: &Path, bytes: &mut Vec<u8>) -> Result<()> {
+    if path.is_file() {
+        bytes.extend(fs::read(path)?);
+        return Ok(());
+    }
+    let mut paths =
+        fs::read_dir(path)?.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
+    paths.sort();
+    paths.iter().try_for_each(|path| append_files(path, bytes))
+}

@@ -1,0 +1,90 @@
+//! The interactive prompt.
+
+use std::path::{Path, PathBuf};
+
+use datafusion::common::{exec_datafusion_err, exec_err};
+use datafusion::error::Result;
+use datafusion_cli::cli_context::CliSessionContext;
+use datafusion_cli::command::{Command, OutputFormat};
+use datafusion_cli::helper::CliHelper;
+use rustyline::Editor;
+use rustyline::error::ReadlineError;
+
+use crate::script::Script;
+use crate::session::Session;
+use crate::{note, report};
+
+pub async fn run(session: &Session) -> Result<()> {
+    let failed = |error: ReadlineError| exec_datafusion_err!("the prompt failed: {error}");
+    let mut editor = Editor::new().map_err(failed)?;
+    let history = history_file();
+    if let Some(file) = &history {
+        // There is none the first time.
+        let _ = editor.load_history(file);
+    }
+    if !session.print_options.lock().quiet {
+        let version = env!("CARGO_PKG_VERSION");
+        note(&format!("bytefusion {version} on DataFusion {}", datafusion::DATAFUSION_VERSION));
+    }
+
+    loop {
+        let dialect = session.task_ctx().session_config().options().sql_parser.dialect;
+        editor.set_helper(Some(CliHelper::new(&dialect, session.print_options.lock().color)));
+        let line = match editor.readline("> ") {
+            Ok(line) => line,
+            Err(ReadlineError::Interrupted) => continue,
+            Err(ReadlineError::Eof) => return Ok(()),
+            Err(error) => return Err(failed(error)),
+        };
+        editor.add_history_entry(line.trim_end()).map_err(failed)?;
+        if let Some(Err(error)) = history.as_ref().map(|file| editor.append_history(file)) {
+            log::info!("cannot save the history: {error}");
+        }
+        tokio::select! {
+            outcome = answer(session, &line) => match outcome {
+                Ok(Next::Quit) => return Ok(()),
+                Ok(Next::Prompt) => {}
+                Err(error) => report(&error),
+            },
+            _ = tokio::signal::ctrl_c() => note("Interrupted"),
+        }
+    }
+}
+
+fn history_file() -> Option<PathBuf> {
+    let folder = dirs::data_local_dir()?.join("bytefusion");
+    std::fs::create_dir_all(&folder).ok()?;
+    Some(folder.join("history"))
+}
+
+enum Next {
+    Prompt,
+    Quit,
+}
+
+async fn answer(session: &Session, line: &str) -> Result<Next> {
+    let Some(command) = line.strip_prefix('\\') else {
+        return Script::from_argument(line).run(session).await.map(|()| Next::Prompt);
+    };
+    let unknown = || exec_err!("'\\{command}' is not a command; \\? lists them");
+    let mut options = session.print_options.lock().clone();
+    match command.trim().parse() {
+        Err(()) | Ok(Command::ObjectStoreProfileMode(_)) => return unknown(),
+        Ok(Command::Quit) => return Ok(Next::Quit),
+        Ok(Command::Include(Some(file))) => {
+            Script::from_file(Path::new(&file))?.run(session).await?
+        }
+        Ok(Command::ListTables) => session.execute("SHOW TABLES").await?,
+        Ok(Command::DescribeTableStmt(table)) => {
+            session.execute(&format!("DESCRIBE {table}")).await?
+        }
+        Ok(Command::OutputFormat(None)) => note(&format!("The format is {:?}.", options.format)),
+        Ok(Command::OutputFormat(Some(setting))) => match setting.parse::<OutputFormat>() {
+            Ok(setting) => setting.execute(&mut options)?,
+            Err(()) => return unknown(),
+        },
+        Ok(other) => other.execute(session, &mut options).await?,
+    }
+    *session.print_options.lock() = options;
+    Ok(Next::Prompt)
+}

@@ -1,0 +1,244 @@
+use std::collections::HashMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow_array::{Array, ArrayRef, Float64Array, cast::AsArray, types::Int64Type};
+use arrow_buffer::NullBuffer;
+
+use super::logarithm::entropy_from_counts;
+use super::{BINS, Counts, RowHistograms, cpu, gpu, histogram_lists};
+use crate::column::{Column, Values, reserved};
+use crate::device::{DeviceColumn, Module, Worker};
+use crate::executor::Job;
+use crate::{Error, Executor, Result};
+
+/// The byte counts of a number of groups: the mergeable state behind `entropy_agg` and
+/// `byte_histogram_agg`. A group that has had no value gives NULL.
+///
+/// Methods that take `groups` read each row's group from it, or put all rows in group 0 if it is
+/// `None`.
+#[derive(Debug, Default, Clone)]
+pub struct Histograms {
+    counts: Vec<Counts>,
+    /// How many values each group has had.
+    values: Vec<u64>,
+}
+
+impl Histograms {
+    /// Adds empty groups until there are `groups`.
+    pub fn grow(&mut self, groups: usize) {
+        if groups > self.counts.len() {
+            self.counts.resize(groups, [0; BINS]);
+            self.values.resize(groups, 0);
+        }
+    }
+
+    /// Counts the bytes of each value for its group.
+    pub fn add(
+        &mut self,
+        executor: &mut Executor,
+        array: &dyn Array,
+        groups: Option<&[usize]>,
+    ) -> Result<()> {
+        self.check(array, groups)?;
+        let values = Values::new(array)?;
+        let group = |row: usize| groups.map_or(0, |groups| groups[row]);
+        for row in (0..values.len()).filter(|&row| values.is_valid(row)) {
+            self.values[group(row)] += 1;
+        }
+        // Adding an entry's 256 counts to a row's group only pays if the entry is longer than that.
+        let is_dictionary = array.as_any_dictionary_opt().is_some();
+        if is_dictionary && values.bytes(0..values.len()) > values.len() * BINS {
+            let column = Column::new(array)?;
+            let mut entries = RowHistograms(reserved(column.values.len() * BINS)?);
+            executor.run(&mut entries, [&column.values])?;
+            for (row, key) in column.keys.iter().flatten().enumerate() {
+                if let Some(key) = key {
+                    add_counts(&mut self.counts[group(row)], &entries.0[key as usize * BINS..]);
+                }
+            }
+            return Ok(());
+        }
+        match groups {
+            Some(groups) if self.counts.len() > 1 => {
+                let counts = &mut self.counts;
+                executor.run(&mut ManyGroups { counts, groups }, [&values])
+            }
+            _ if values.len() == 0 => Ok(()),
+            _ => executor.run(&mut OneGroup(&mut self.counts[0]), [&values]),
+        }
+    }
+
+    /// Takes back values that were added to group 0, as a sliding window does.
+    pub fn retract(&mut self, executor: &mut Executor, array: &dyn Array) -> Result<()> {
+        self.grow(1);
+        let mut leaving = Self::default();
+        leaving.grow(1);
+        leaving.add(executor, array, None)?;
+        self.values[0] = self.values[0].saturating_sub(leaving.values[0]);
+        for (count, gone) in self.counts[0].iter_mut().zip(leaving.counts[0]) {
+            *count = count.saturating_sub(gone);
+        }
+        Ok(())
+    }
+
+    /// Adds histograms made by [`Self::into_lists`] or [`byte_histogram`](super::byte_histogram).
+    pub fn merge(&mut self, lists: &dyn Array, groups: Option<&[usize]>) -> Result<()> {
+        self.check(lists, groups)?;
+        let malformed = || Error::Argument(format!("a histogram is a List of {BINS} Int64"));
+        let lists = lists.as_list_opt::<i32>().ok_or_else(malformed)?;
+        let items = lists.values().as_primitive_opt::<Int64Type>().ok_or_else(malformed)?;
+        for (row, bounds) in lists.value_offsets().windows(2).enumerate() {
+            if lists.is_null(row) {
+                continue;
+            }
+            let counts = &items.values()[bounds[0] as usize..bounds[1] as usize];
+            if counts.len() != BINS {
+                return Err(malformed());
+            }
+            let group = groups.map_or(0, |groups| groups[row]);
+            add_counts(&mut self.counts[group], bytemuck::cast_slice(counts));
+            self.values[group] += 1;
+        }
+        Ok(())
+    }
+
+    /// Removes and returns the first `groups` groups. The others move down.
+    pub fn take_first(&mut self, groups: usize) -> Self {
+        let groups = groups.min(self.counts.len());
+        let rest =
+            Self { counts: self.counts.split_off(groups), values: self.values.split_off(groups) };
+        std::mem::replace(self, rest)
+    }
+
+    /// Each group's counts, as a List of 256 Int64.
+    pub fn into_lists(self) -> Result<ArrayRef> {
+        let nulls = self.nulls();
+        histogram_lists(self.counts.into_flattened(), nulls)
+    }
+
+    /// Each group's entropy, as Float64.
+    pub fn entropies(&self) -> ArrayRef {
+        let entropies = self.counts.iter().map(entropy_from_counts).collect();
+        Arc::new(Float64Array::new(entropies, self.nulls()))
+    }
+
+    /// The heap memory held.
+    pub fn allocated_bytes(&self) -> usize {
+        self.counts.capacity() * size_of::<Counts>() + self.values.capacity() * size_of::<u64>()
+    }
+
+    fn nulls(&self) -> Option<NullBuffer> {
+        let nulls: NullBuffer = self.values.iter().map(|&values| values > 0).collect();
+        (nulls.null_count() > 0).then_some(nulls)
+    }
+
+    fn check(&self, array: &dyn Array, groups: Option<&[usize]>) -> Result<()> {
+        let known = |&group: &usize| group < self.counts.len();
+        let fits = match groups {
+            Some(groups) => groups.len() == array.len() && groups.iter().all(known),
+            None => known(&0),
+        };
+        match fits {
+            true => Ok(()),
+            false => Err(Error::Argument("each row needs a group that exists".into())),
+        }
+    }
+}
+
+/// Adds the first 256 of `more`.
+fn add_counts(counts: &mut Counts, more: &[u64]) {
+    for (count, more) in counts.iter_mut().zip(more) {
+        *count = count.wrapping_add(*more);
+    }
+}
+
+struct OneGroup<'a>(&'a mut Counts);
+
+impl Job<1> for OneGroup<'_> {
+    const MODULE: &'static Module = &gpu::MODULE;
+
+    fn name(&self) -> &'static str {
+        "one histogram"
+    }
+
+    fn on_cpu(&mut self, [values]: [&Values; 1], rows: Range<usize>) -> Result<()> {
+        cpu::count_all(values.runs(rows), self.0);
+        Ok(())
+    }
+
+    fn device_bytes(&self, _: Range<usize>, _: usize) -> usize {
+        size_of::<Counts>()
+    }
+
+    fn on_gpu(
+        &mut self,
+        worker: &Worker,
+        [column]: [&DeviceColumn; 1],
+        _: Range<usize>,
+    ) -> Result<()> {
+        let mut counts = Vec::with_capacity(BINS);
+        worker.download(&gpu::count_column(worker, column)?, &mut counts)?;
+        add_counts(self.0, &counts);
+        Ok(())
+    }
+}
+
+struct ManyGroups<'a> {
+    counts: &'a mut [Counts],
+    groups: &'a [usize],
+}
+
+impl Job<1> for ManyGroups<'_> {
+    const MODULE: &'static Module = &gpu::MODULE;
+
+    fn name(&self) -> &'static str {
+        "grouped histograms"
+    }
+
+    fn on_cpu(&mut self, [values]: [&Values; 1], rows: Range<usize>) -> Result<()> {
+        for row in rows {
+            cpu::count(values.get(row), &mut self.counts[self.groups[row]]);
+        }
+        Ok(())
+    }
+
+    fn device_bytes(&self, rows: Range<usize>, _: usize) -> usize {
+        rows.len() * size_of::<u32>() + rows.len().min(self.counts.len()) * size_of::<Counts>()
+    }
+
+    fn on_gpu(
+        &mut self,
+        worker: &Worker,
+        [column]: [&DeviceColumn; 1],
+        rows: Range<usize>,
+    ) -> Result<()> {
+        let (present, places) = renumber(&self.groups[rows], self.counts.len());
+        let mut counts = Vec::with_capacity(present.len() * BINS);
+        worker
+            .download(&gpu::count_groups(worker, column, &places, present.len())?, &mut counts)?;
+        for (group, counts) in present.into_iter().zip(counts.chunks(BINS)) {
+            add_counts(&mut self.counts[group], counts);
+        }
+        Ok(())
+    }
+}
+
+/// The groups whose counts have to travel, and each row's place among them.
+fn renumber(groups: &[usize], group_count: usize) -> (Vec<usize>, Vec<u32>) {
+    // So few groups cost less to fetch, present or not, than looking up each row does.
+    if group_count * 64 <= groups.len() {
+        let places = groups.iter().map(|&group| group as u32);
+        return ((0..group_count).collect(), places.collect());
+    }
+    let mut present = Vec::new();
+    let mut known = HashMap::new();
+    let places = groups.iter().map(|&group| {
+        *known.entry(group).or_insert_with(|| {
+            present.push(group);
+            present.len() as u32 - 1
+        })
+    });
+    let places = places.collect();
+    (present, places)
+}

@@ -1,0 +1,131 @@
+//! Statistics of the bytes in a value.
+
+mod cpu;
+mod gpu;
+mod histograms;
+mod logarithm;
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow_array::{Array, ArrayRef, Float64Array, Int64Array};
+use arrow_buffer::NullBuffer;
+
+pub use histograms::Histograms;
+
+use crate::column::{Column, Values, list_array, list_items, reserved};
+use crate::device::{DeviceColumn, Module, Worker, tile_count};
+use crate::executor::Job;
+use crate::{Executor, Result};
+
+const BINS: usize = 256;
+
+/// How often each byte value occurs.
+type Counts = [u64; BINS];
+
+/// Each value's size in bytes, as Int64.
+pub fn byte_length(executor: &mut Executor, array: &dyn Array) -> Result<ArrayRef> {
+    let values = Values::new(array)?;
+    let lengths = executor.without_kernel(values.len(), values.bytes(0..values.len()), || {
+        let bounds = values.offsets().windows(2);
+        bounds.map(|bounds| (bounds[1] - bounds[0]) as i64).collect()
+    });
+    Ok(Arc::new(Int64Array::new(lengths, values.nulls().cloned())))
+}
+
+/// Each value's Shannon entropy in bits per byte, as Float64. It is within 1e-12 of the exact
+/// value, exactly 0 for an empty value or one repeated byte, and exactly 8 for a flat histogram.
+pub fn entropy(executor: &mut Executor, array: &dyn Array) -> Result<ArrayRef> {
+    let column = Column::new(array)?;
+    let mut job = Entropy(Vec::with_capacity(column.values.len()));
+    executor.run(&mut job, [&column.values])?;
+    let nulls = column.values.nulls().cloned();
+    column.expand(Arc::new(Float64Array::new(job.0.into(), nulls)))
+}
+
+/// How often each byte value occurs in each value, as a List of 256 Int64.
+pub fn byte_histogram(executor: &mut Executor, array: &dyn Array) -> Result<ArrayRef> {
+    let column = Column::new(array)?;
+    executor.check_output((column.rows() * size_of::<Counts>()) as u64)?;
+    list_items((column.rows() * BINS) as u64)?;
+    let mut job = RowHistograms(reserved(column.values.len() * BINS)?);
+    executor.run(&mut job, [&column.values])?;
+    column.expand(histogram_lists(job.0, column.values.nulls().cloned())?)
+}
+
+/// One list for each 256 `counts`. The list behind a NULL is empty.
+fn histogram_lists(mut counts: Vec<u64>, nulls: Option<NullBuffer>) -> Result<ArrayRef> {
+    let rows = counts.len() / BINS;
+    if let Some(nulls) = &nulls {
+        for (kept, row) in nulls.valid_indices().enumerate() {
+            counts.copy_within(row * BINS..(row + 1) * BINS, kept * BINS);
+        }
+        counts.truncate((rows - nulls.null_count()) * BINS);
+    }
+    let is_null = |row| nulls.as_ref().is_some_and(|nulls| nulls.is_null(row));
+    let lengths = (0..rows).map(|row| if is_null(row) { 0 } else { BINS });
+    let counts = Int64Array::from(bytemuck::cast_vec::<u64, i64>(counts));
+    list_array(counts, lengths, nulls.clone())
+}
+
+struct Entropy(Vec<f64>);
+
+impl Job<1> for Entropy {
+    const MODULE: &Module = &gpu::MODULE;
+
+    fn name(&self) -> &'static str {
+        "entropy"
+    }
+
+    fn on_cpu(&mut self, [values]: [&Values; 1], rows: Range<usize>) -> Result<()> {
+        self.0.truncate(rows.start);
+        self.0.extend(values.iter(rows).map(cpu::entropy));
+        Ok(())
+    }
+
+    fn device_bytes(&self, rows: Range<usize>, bytes: usize) -> usize {
+        rows.len() * size_of::<f64>() + tile_count(bytes) * size_of::<Counts>()
+    }
+
+    fn on_gpu(
+        &mut self,
+        worker: &Worker,
+        [column]: [&DeviceColumn; 1],
+        _: Range<usize>,
+    ) -> Result<()> {
+        worker.download(&gpu::entropy(worker, column)?, &mut self.0)
+    }
+}
+
+struct RowHistograms(Vec<u64>);
+
+impl Job<1> for RowHistograms {
+    const MODULE: &Module = &gpu::MODULE;
+
+    fn name(&self) -> &'static str {
+        "byte_histogram"
+    }
+
+    fn on_cpu(&mut self, [values]: [&Values; 1], rows: Range<usize>) -> Result<()> {
+        self.0.truncate(rows.start * BINS);
+        for value in values.iter(rows) {
+            let mut counts = [0; BINS];
+            cpu::count(value, &mut counts);
+            self.0.extend_from_slice(&counts);
+        }
+        Ok(())
+    }
+
+    fn device_bytes(&self, rows: Range<usize>, _: usize) -> usize {
+        rows.len() * size_of::<Counts>()
+    }
+
+    fn on_gpu(
+        &mut self,
+        worker: &Worker,
+        [column]: [&DeviceColumn; 1],
+        _: Range<usize>,
+    ) -> Result<()> {
+        worker.download(&gpu::count_rows(worker, column)?, &mut self.0)
+    }
+}

@@ -1,0 +1,129 @@
+use std::sync::Arc;
+
+use arrow_array::builder::make_view;
+use arrow_array::{Array, ArrayRef, BinaryViewArray, LargeBinaryArray, ListArray};
+use arrow_buffer::{Buffer, NullBuffer, OffsetBuffer};
+use arrow_schema::{DataType, Field};
+
+use crate::{Error, Result};
+
+/// Arrow reads the lengths and offsets of views and lists as signed 32-bit numbers.
+const MAX_OFFSET: u64 = i32::MAX as u64;
+
+/// The type of bytes computed from bytes of type `input`: LargeBinary when the input is, and
+/// otherwise BinaryView.
+pub fn bytes_result_type(input: &DataType) -> DataType {
+    match input {
+        DataType::LargeBinary => DataType::LargeBinary,
+        DataType::Dictionary(_, values) => bytes_result_type(values),
+        _ => DataType::BinaryView,
+    }
+}
+
+/// An empty vector with room for `items`, or an error where `Vec` would abort the process.
+pub(crate) fn reserved<T>(items: usize) -> Result<Vec<T>> {
+    let mut vector = Vec::new();
+    vector.try_reserve_exact(items).map_err(|_| {
+        let bytes = items.saturating_mul(size_of::<T>());
+        Error::TooLarge(format!("there is no memory for a result of {bytes} bytes"))
+    })?;
+    Ok(vector)
+}
+
+/// Wraps values that lie end to end in `data`, without a copy, as one of the
+/// [`bytes_result_type`]s.
+pub(crate) fn bytes_array(
+    data_type: &DataType,
+    data: Vec<u8>,
+    offsets: &[u64],
+    nulls: Option<NullBuffer>,
+) -> Result<ArrayRef> {
+    let data = Buffer::from_vec(data);
+    if *data_type == DataType::LargeBinary {
+        let offsets = OffsetBuffer::new(offsets.iter().map(|&offset| offset as i64).collect());
+        return Ok(Arc::new(LargeBinaryArray::try_new(offsets, data, nulls)?));
+    }
+    view_array(&data, offsets, nulls, MAX_OFFSET)
+}
+
+/// Views into `data`, which is cut between values into blocks of at most `max_block` bytes.
+fn view_array(
+    data: &Buffer,
+    offsets: &[u64],
+    nulls: Option<NullBuffer>,
+    max_block: u64,
+) -> Result<ArrayRef> {
+    let slice = |from: u64, to: u64| data.slice_with_length(from as usize, (to - from) as usize);
+    let mut views = Vec::with_capacity(offsets.len() - 1);
+    let mut blocks = Vec::new();
+    let mut block_start = 0;
+    for (row, bounds) in offsets.windows(2).enumerate() {
+        let (start, end) = (bounds[0], bounds[1]);
+        if nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) {
+            views.push(0);
+            continue;
+        }
+        if end - start > max_block {
+            return Err(Error::TooLarge(format!(
+                "a value of {} bytes does not fit BinaryView, which holds {max_block}; \
+                 cast the input to LargeBinary",
+                end - start
+            )));
+        }
+        if end - block_start > max_block {
+            blocks.push(slice(block_start, start.min(block_start + max_block)));
+            block_start = start;
+        }
+        let value = &data[start as usize..end as usize];
+        views.push(make_view(value, blocks.len() as u32, (start - block_start) as u32));
+    }
+    let end = (data.len() as u64).min(block_start + max_block);
+    blocks.push(slice(block_start, end));
+    Ok(Arc::new(BinaryViewArray::try_new(views.into(), blocks, nulls)?))
+}
+
+/// Checks that one List array can hold this many items in all.
+pub(crate) fn list_items(items: u64) -> Result<()> {
+    if items > MAX_OFFSET {
+        return Err(Error::TooLarge(format!(
+            "{items} items do not fit one List array, which holds {MAX_OFFSET}"
+        )));
+    }
+    Ok(())
+}
+
+/// Cuts `items` into lists of the given lengths.
+pub(crate) fn list_array(
+    items: impl Array + 'static,
+    lengths: impl IntoIterator<Item = usize>,
+    nulls: Option<NullBuffer>,
+) -> Result<ArrayRef> {
+    list_items(items.len() as u64)?;
+    let field = Arc::new(Field::new_list_field(items.data_type().clone(), true));
+    let offsets = OffsetBuffer::from_lengths(lengths);
+    Ok(Arc::new(ListArray::try_new(field, offsets, Arc::new(items), nulls)?))
+}
+
+#[cfg(test)]
+mod tests {
+    use arrow_array::cast::AsArray;
+
+    use super::*;
+
+    #[test]
+    fn views_start_a_new_block_before_an_offset_overflows() {
+        let data = Buffer::from_iter(0..200u8);
+        let nulls = NullBuffer::from(vec![true, true, false, true, true]);
+        let array = view_array(&data, &[0, 30, 60, 160, 180, 200], Some(nulls), 50).unwrap();
+        let array = array.as_binary_view();
+        let expected = [Some(0..30), Some(30..60), None, Some(160..180), Some(180..200)];
+        assert!(array.iter().eq(expected.map(|bytes| Some(&data[bytes?]))));
+        assert!(array.data_buffers().iter().all(|block| block.len() <= 50));
+    }
+
+    #[test]
+    fn a_value_longer_than_a_block_is_an_error() {
+        let error = view_array(&Buffer::from_iter(0..60u8), &[0, 60], None, 50).unwrap_err();
+        assert!(error.to_string().contains("LargeBinary"), "{error}");
+    }
+}

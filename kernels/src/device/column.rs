@@ -1,0 +1,119 @@
+use std::iter::once;
+use std::marker::PhantomData;
+use std::ops::Range;
+
+use bytemuck::{Pod, Zeroable};
+
+use super::driver::Address;
+use super::{DeviceBuffer, Grid, Worker, cuda_constant};
+use crate::Result;
+use crate::column::Values;
+
+pub(crate) const WARP_LANES: usize = cuda_constant(include_str!("team.cuh"), "WARP_LANES");
+const TILE_BYTES: usize = cuda_constant(include_str!("column.cuh"), "TILE_BYTES");
+const PADDING_BYTES: usize = cuda_constant(include_str!("column.cuh"), "PADDING_BYTES");
+
+/// The narrowest team. Fewer lanes would read less than a memory transaction at a time.
+const MIN_LANES: usize = 8;
+
+/// `Column` in column.cuh.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct Layout {
+    data: Address,
+    offsets: Address,
+    origin: u64,
+    rows: u64,
+    bytes: u64,
+}
+const _: () = assert!(size_of::<Layout>() == 40);
+
+/// Byte strings that lie end to end in a worker's device memory: what every kernel reads, and
+/// what a kernel that makes bytes leaves for the next.
+pub(crate) struct DeviceColumn<'w> {
+    layout: Layout,
+    has_long_rows: bool,
+    worker: PhantomData<&'w Worker>,
+}
+
+/// How many tiles cover this many bytes.
+pub(crate) fn tile_count(bytes: usize) -> usize {
+    bytes.div_ceil(TILE_BYTES)
+}
+
+impl<'w> DeviceColumn<'w> {
+    /// The device memory that a column takes.
+    pub fn footprint(rows: usize, bytes: usize) -> usize {
+        (rows + 1) * size_of::<u64>() + bytes + PADDING_BYTES
+    }
+
+    /// Sends offsets and bytes in one transfer.
+    pub fn upload(worker: &'w Worker, values: &Values, rows: Range<usize>) -> Result<Self> {
+        let offsets = &values.offsets()[rows.start..=rows.end];
+        let bytes = Self::footprint(rows.len(), values.bytes(rows.clone()));
+        let parts = once(bytemuck::cast_slice(offsets))
+            .chain(values.runs(rows))
+            .chain(once(&[0; PADDING_BYTES][..]));
+        let start = worker.upload_parts(bytes, parts)?.address();
+        Ok(Self::new(start + size_of_val(offsets) as u64, start, offsets))
+    }
+
+    /// A column for a kernel to fill, with rows that lie between these offsets.
+    pub fn allocate(worker: &'w Worker, offsets: &[u64]) -> Result<Self> {
+        let bytes = (offsets[offsets.len() - 1] - offsets[0]) as usize;
+        let data = worker.zeroed::<u8>(bytes + PADDING_BYTES)?;
+        Ok(Self::new(data.address(), worker.upload(offsets)?.address(), offsets))
+    }
+
+    fn new(data: Address, device_offsets: Address, offsets: &[u64]) -> Self {
+        let lengths = offsets.windows(2).map(|bounds| bounds[1] - bounds[0]);
+        // The top bit of the difference compares in a way that vectorizes on any processor.
+        let room = lengths.fold(0, |all, length| all | (TILE_BYTES as u64).wrapping_sub(length));
+        Self {
+            layout: Layout {
+                data,
+                offsets: device_offsets,
+                origin: offsets[0],
+                rows: offsets.len() as u64 - 1,
+                bytes: offsets[offsets.len() - 1] - offsets[0],
+            },
+            has_long_rows: room >> 63 != 0,
+            worker: PhantomData,
+        }
+    }
+
+    /// The contents of a column made by [`Self::allocate`].
+    pub fn data<T: Pod>(&self) -> DeviceBuffer<'w, T> {
+        DeviceBuffer::new(self.layout.data, self.bytes() / size_of::<T>())
+    }
+
+    /// The column as a kernel's argument.
+    pub fn layout(&self) -> Layout {
+        self.layout
+    }
+
+    pub fn rows(&self) -> usize {
+        self.layout.rows as usize
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.layout.bytes as usize
+    }
+
+    /// A team for each row, wide enough that the mean row gives each lane about four words.
+    pub fn row_grid(&self) -> Grid {
+        let mean = self.bytes() / self.rows().max(1);
+        let lanes = (mean / 32).next_power_of_two().clamp(MIN_LANES, WARP_LANES);
+        Grid::new(self.rows(), lanes)
+    }
+
+    /// The number of tiles, and so of slots for long rows; none if no row is long.
+    pub fn tiles(&self) -> usize {
+        if self.has_long_rows { tile_count(self.bytes()) } else { 0 }
+    }
+
+    /// A warp for each tile.
+    pub fn tile_grid(&self) -> Grid {
+        Grid::new(self.tiles(), WARP_LANES)
+    }
+}

@@ -1,0 +1,19 @@
+//! The GPU: its driver, its memory, and the way bytes travel to it and back.
+//!
+//! A [`Gpu`] lends a [`Worker`] for one piece of work. The worker uploads [`DeviceColumn`]s,
+//! launches [`Kernel`]s on them and downloads [`DeviceBuffer`]s. Nothing here knows what the
+//! kernels compute.
+
+mod column;
+mod driver;
+mod gpu;
+mod kernel;
+mod pool;
+mod staging;
+mod worker;
+
+pub(crate) use column::{DeviceColumn, WARP_LANES, tile_count};
+pub(crate) use gpu::Gpu;
+pub use gpu::{GpuInfo, gpus};
+pub(crate) use kernel::{Grid, Kernel, Module, cuda_constant};
+pub(crate) use worker::{DeviceBuffer, Worker};

@@ -1,0 +1,110 @@
+//! Streams, pinned slots and device memory, kept from one piece of work to the next.
+//!
+//! A piece takes all the device memory it will need at once, as one arena. So it never waits
+//! while it holds some, and any number of threads share a budget without deadlock.
+
+use std::thread::{self, ThreadId};
+
+use parking_lot::{Condvar, Mutex};
+
+use super::driver::Allocation;
+use super::staging::Staging;
+use crate::Result;
+
+/// Arenas are rounded up to this, so that batches of slightly different sizes reuse them.
+const ARENA_STEP_BYTES: usize = 8 << 20;
+
+/// All that one worker needs.
+pub(super) struct Station {
+    pub staging: Staging,
+    pub arena: Allocation,
+}
+
+#[derive(Default)]
+pub(super) struct Pool {
+    state: Mutex<State>,
+    returned: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    /// Each with the thread that used it last, whose cache may still hold its slots.
+    idle: Vec<(Station, ThreadId)>,
+    /// Stagings whose arenas were freed to make room.
+    spare: Vec<Staging>,
+    lent_bytes: usize,
+}
+
+impl State {
+    fn idle_bytes(&self) -> usize {
+        self.idle.iter().map(|(idle, _)| idle.arena.bytes).sum()
+    }
+
+    fn take_idle(&mut self, bytes: usize, budget: usize) -> Option<Station> {
+        if self.lent_bytes + self.idle_bytes() > budget {
+            return None;
+        }
+        let me = thread::current().id();
+        let (index, _) = (self.idle.iter().enumerate())
+            .filter(|(_, (idle, _))| idle.arena.bytes >= bytes)
+            .min_by_key(|(_, (idle, user))| (*user != me, idle.arena.bytes))?;
+        let (station, _) = self.idle.swap_remove(index);
+        self.lent_bytes += station.arena.bytes;
+        Some(station)
+    }
+
+    /// Frees one idle arena, since the new one replaces it, and more if the budget demands.
+    fn make_room(&mut self, budget: usize) {
+        while let Some((station, _)) = self.idle.pop() {
+            self.spare.push(station.staging);
+            if self.lent_bytes + self.idle_bytes() <= budget {
+                break;
+            }
+        }
+    }
+}
+
+impl Pool {
+    /// A station whose arena has at least `bytes`, which is at most `budget`. If others hold too
+    /// much of the budget, this waits for them, or gives `None` if it may not.
+    pub fn take(&self, bytes: usize, budget: usize, may_wait: bool) -> Result<Option<Station>> {
+        let step = ARENA_STEP_BYTES.min(bytes.next_power_of_two());
+        let arena_bytes = bytes.next_multiple_of(step).min(budget);
+        let mut state = self.state.lock();
+        loop {
+            if let Some(station) = state.take_idle(bytes, budget) {
+                return Ok(Some(station));
+            }
+            if state.lent_bytes + arena_bytes <= budget {
+                break;
+            }
+            if !may_wait {
+                return Ok(None);
+            }
+            self.returned.wait(&mut state);
+        }
+        state.lent_bytes += arena_bytes;
+        state.make_room(budget);
+        let spare = state.spare.pop();
+        drop(state);
+
+        let station = spare.map_or_else(Staging::new, Ok).and_then(|staging| {
+            let arena = Allocation::new(arena_bytes)?;
+            Ok(Some(Station { staging, arena }))
+        });
+        if station.is_err() {
+            self.state.lock().lent_bytes -= arena_bytes;
+            self.returned.notify_all();
+        }
+        station
+    }
+
+    /// Takes back a station whose stream has no work left.
+    pub fn give_back(&self, station: Station) {
+        let mut state = self.state.lock();
+        state.lent_bytes -= station.arena.bytes;
+        state.idle.push((station, thread::current().id()));
+        drop(state);
+        self.returned.notify_all();
+    }
+}

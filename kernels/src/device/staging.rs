@@ -1,0 +1,181 @@
+//! Moves bytes over the link through small pinned slots.
+//!
+//! The GPU can only reach pinned memory, and pinning costs more than copying. So the host fills
+//! one reused slot while the GPU drains the other.
+
+use std::slice;
+
+use bytemuck::Pod;
+
+use super::driver::{Address, Event, Function, Pinned, Stream};
+use super::{Grid, Kernel, Module, WARP_LANES};
+use crate::Result;
+
+const SLOTS: usize = 2;
+
+/// Smaller slots need more launches, and larger ones fall out of the core's cache.
+const SLOT_BYTES: usize = 1 << 20;
+
+/// Enough reads in flight to fill the link, and few enough to leave the GPU to other kernels.
+const COPY_WARPS: usize = 256;
+
+static MODULE: Module = Module { name: "staging", ptx: include_str!("../../ptx/staging.ptx") };
+pub(super) static COPY: Kernel = MODULE.kernel(c"staging_copy");
+
+/// When the host may next write to a slot.
+#[derive(Clone, Copy)]
+enum Free {
+    Now,
+    AfterEvent,
+    /// No event was recorded, because the slot was not expected to be needed again so soon.
+    AfterStream,
+}
+
+/// A stream with its slots.
+pub(super) struct Staging {
+    stream: Stream,
+    memory: Pinned,
+    events: [Event; SLOTS],
+    free: [Free; SLOTS],
+    next: usize,
+    /// Whether the stream may still have work.
+    busy: bool,
+}
+
+impl Staging {
+    pub fn new() -> Result<Self> {
+        Ok(Self {
+            stream: Stream::new()?,
+            memory: Pinned::new(SLOTS * SLOT_BYTES)?,
+            events: [Event::new()?, Event::new()?],
+            free: [Free::Now; SLOTS],
+            next: 0,
+            busy: false,
+        })
+    }
+
+    /// The stream, for work that is to be queued on it.
+    pub fn queue(&mut self) -> &Stream {
+        self.busy = true;
+        &self.stream
+    }
+
+    /// Waits until all queued work is done.
+    pub fn finish(&mut self) -> Result<()> {
+        if self.busy {
+            self.stream.wait()?;
+            (self.busy, self.free, self.next) = (false, [Free::Now; SLOTS], 0);
+        }
+        Ok(())
+    }
+
+    /// Queues the copying of `parts`, which total `bytes`, to consecutive addresses from `to`.
+    /// The parts are no longer needed when this returns.
+    ///
+    /// # Safety
+    /// `to` is aligned to 16 and has room for `bytes` until the stream is finished. `copy` is
+    /// [`COPY`].
+    pub unsafe fn upload<'a>(
+        &mut self,
+        copy: Function,
+        to: Address,
+        bytes: usize,
+        mut parts: impl Iterator<Item = &'a [u8]>,
+    ) -> Result<()> {
+        let step = even_step(bytes);
+        let mut part: &[u8] = &[];
+        for start in (0..bytes).step_by(step) {
+            let slot = self.next;
+            match self.free[slot] {
+                Free::Now => {}
+                Free::AfterEvent => self.events[slot].wait()?,
+                Free::AfterStream => self.finish()?,
+            }
+            let length = step.min(bytes - start);
+            // SAFETY: the slot has `length` bytes, and the GPU is done with it.
+            let mut room = unsafe { slice::from_raw_parts_mut(self.slot(slot), length) };
+            while !room.is_empty() {
+                if part.is_empty() {
+                    part = parts.next().expect("the parts total `bytes`");
+                }
+                let (taken, filled);
+                (taken, part) = part.split_at(part.len().min(room.len()));
+                (filled, room) = room.split_at_mut(taken.len());
+                filled.copy_from_slice(taken);
+            }
+            // SAFETY: the caller vouches for `to`, and the slot is not written until it is free.
+            unsafe { self.copy(copy, to + start as u64, self.slot(slot) as Address, length) }?;
+            self.free[slot] = Free::AfterStream;
+            if start + SLOTS * step < bytes {
+                self.events[slot].record(&self.stream)?;
+                self.free[slot] = Free::AfterEvent;
+            }
+            self.next = (slot + 1) % SLOTS;
+        }
+        Ok(())
+    }
+
+    /// Waits for the queued work, and appends `items` from the device to `out`.
+    ///
+    /// # Safety
+    /// `from` is aligned to 16 and holds that many items. `copy` is [`COPY`].
+    pub unsafe fn download<T: Pod>(
+        &mut self,
+        copy: Function,
+        from: Address,
+        items: usize,
+        out: &mut Vec<T>,
+    ) -> Result<()> {
+        let bytes = items * size_of::<T>();
+        let step = even_step(bytes);
+        let chunks = bytes.div_ceil(step);
+        let length = |chunk: usize| step.min(bytes - chunk * step);
+        let mut requested = 0;
+        for chunk in 0..chunks {
+            while requested < chunks.min(chunk + SLOTS) {
+                let slot = requested % SLOTS;
+                let source = from + (requested * step) as u64;
+                // SAFETY: the caller vouches for `from`. The stream has run any upload from this
+                // slot by then, and the host has read its last chunk.
+                unsafe { self.copy(copy, self.slot(slot) as Address, source, length(requested)) }?;
+                requested += 1;
+                if requested < chunks {
+                    self.events[slot].record(&self.stream)?;
+                }
+            }
+            match chunk + 1 < chunks {
+                true => self.events[chunk % SLOTS].wait()?,
+                false => self.finish()?,
+            }
+            // SAFETY: the GPU has written these bytes and leaves them until the next request.
+            let arrived = unsafe { slice::from_raw_parts(self.slot(chunk % SLOTS), length(chunk)) };
+            out.extend_from_slice(bytemuck::cast_slice(arrived));
+        }
+        self.finish()
+    }
+
+    fn slot(&self, slot: usize) -> *mut u8 {
+        self.memory.start().wrapping_add(slot * SLOT_BYTES)
+    }
+
+    /// # Safety
+    /// Both ranges are aligned to 16 and stay valid until the stream is finished.
+    unsafe fn copy(
+        &mut self,
+        copy: Function,
+        to: Address,
+        from: Address,
+        bytes: usize,
+    ) -> Result<()> {
+        let warps = bytes.div_ceil(16 * WARP_LANES).min(COPY_WARPS);
+        let arguments = (to, from, bytes as u64);
+        // SAFETY: the kernel touches exactly the two ranges.
+        unsafe { Grid::new(warps, WARP_LANES).launch(self.queue(), copy, arguments) }
+    }
+}
+
+/// The size that cuts `bytes` into the fewest chunks of about equal size, in whole cache lines.
+fn even_step(bytes: usize) -> usize {
+    let chunks = bytes.div_ceil(SLOT_BYTES).max(1);
+    bytes.div_ceil(chunks).next_multiple_of(64).max(64)
+}

@@ -1,0 +1,182 @@
+use std::cell::{Cell, RefCell, RefMut};
+use std::iter::once;
+use std::marker::PhantomData;
+use std::sync::LazyLock;
+
+use bytemuck::Pod;
+
+use super::driver::{Address, Allocation, Entered};
+use super::kernel::Arguments;
+use super::pool::Station;
+use super::staging::COPY;
+use super::{Gpu, Grid, Kernel};
+use crate::{Error, Result};
+
+const BUFFER_ALIGNMENT: usize = 256;
+
+/// How many buffers one piece of work may align without having counted the gaps.
+const MAX_BUFFERS: usize = 16;
+
+/// compute-sanitizer cannot see one buffer overrun another inside an arena. With this variable
+/// set, each buffer is an allocation of its own.
+static SEPARATE_BUFFERS: LazyLock<bool> =
+    LazyLock::new(|| std::env::var_os("BYTEFUSION_SANITIZE").is_some());
+
+/// A stream and device memory, lent to one thread for one piece of work.
+pub(crate) struct Worker {
+    gpu: &'static Gpu,
+    /// `None` only while the worker is dropped.
+    station: RefCell<Option<Station>>,
+    /// What the piece asked for. The arena may be larger.
+    granted_bytes: usize,
+    used_bytes: Cell<usize>,
+    separate: RefCell<Vec<Allocation>>,
+    uploaded_bytes: Cell<u64>,
+    downloaded_bytes: Cell<u64>,
+    /// Declared last, so that the other fields are dropped inside the context.
+    _entered: Entered,
+}
+
+/// Items in a worker's device memory.
+pub(crate) struct DeviceBuffer<'w, T> {
+    address: Address,
+    len: usize,
+    items: PhantomData<&'w [T]>,
+}
+
+impl<T> DeviceBuffer<'_, T> {
+    pub(super) fn new(address: Address, len: usize) -> Self {
+        Self { address, len, items: PhantomData }
+    }
+
+    /// The buffer as a kernel's argument.
+    pub fn address(&self) -> Address {
+        self.address
+    }
+}
+
+impl Worker {
+    /// What a worker needs besides the sum of its buffers.
+    pub const OVERHEAD_BYTES: usize = MAX_BUFFERS * BUFFER_ALIGNMENT;
+
+    /// A worker with `bytes` of device memory, overhead included, out of a `budget` for the whole
+    /// GPU. It is `None` if the budget is in use and the caller may not wait.
+    pub fn hire(
+        gpu: &'static Gpu,
+        bytes: usize,
+        budget: usize,
+        may_wait: bool,
+    ) -> Result<Option<Self>> {
+        if bytes > budget {
+            return Err(Error::Gpu(format!(
+                "one row needs {bytes} bytes of GPU memory, but device_memory is {budget}"
+            )));
+        }
+        let entered = gpu.enter()?;
+        Ok(gpu.pool.take(bytes, budget, may_wait)?.map(|station| Self {
+            gpu,
+            station: RefCell::new(Some(station)),
+            granted_bytes: bytes,
+            used_bytes: Cell::new(0),
+            separate: RefCell::default(),
+            uploaded_bytes: Cell::new(0),
+            downloaded_bytes: Cell::new(0),
+            _entered: entered,
+        }))
+    }
+
+    /// Room for `len` items that a kernel must write before anything reads them.
+    pub fn allocate<T: Pod>(&self, len: usize) -> Result<DeviceBuffer<'_, T>> {
+        let bytes = len * size_of::<T>();
+        let start = self.used_bytes.get().next_multiple_of(BUFFER_ALIGNMENT);
+        if start + bytes > self.granted_bytes {
+            return Err(Error::Gpu("a kernel needs more memory than it declared".into()));
+        }
+        self.used_bytes.set(start + bytes);
+        let mut address = self.station().arena.address + start as u64;
+        if *SEPARATE_BUFFERS {
+            let allocation = Allocation::new(bytes)?;
+            address = allocation.address;
+            self.separate.borrow_mut().push(allocation);
+        }
+        Ok(DeviceBuffer::new(address, len))
+    }
+
+    pub fn zeroed<T: Pod>(&self, len: usize) -> Result<DeviceBuffer<'_, T>> {
+        let buffer = self.allocate(len)?;
+        if len > 0 {
+            let mut station = self.station();
+            // SAFETY: the buffer is this long, and the worker finishes its stream before it ends.
+            unsafe { station.staging.queue().zero(buffer.address, len * size_of::<T>()) }?;
+        }
+        Ok(buffer)
+    }
+
+    pub fn upload<T: Pod>(&self, items: &[T]) -> Result<DeviceBuffer<'_, T>> {
+        let bytes = self.upload_parts(size_of_val(items), once(bytemuck::cast_slice(items)))?;
+        Ok(DeviceBuffer::new(bytes.address, items.len()))
+    }
+
+    /// Joins `parts`, which total `bytes`, into one buffer.
+    pub(super) fn upload_parts<'a>(
+        &self,
+        bytes: usize,
+        parts: impl Iterator<Item = &'a [u8]>,
+    ) -> Result<DeviceBuffer<'_, u8>> {
+        let buffer = self.allocate(bytes)?;
+        let copy = self.gpu.function(&COPY)?;
+        // SAFETY: the buffer is aligned and this long.
+        unsafe { self.station().staging.upload(copy, buffer.address, bytes, parts) }?;
+        self.uploaded_bytes.update(|total| total + bytes as u64);
+        Ok(buffer)
+    }
+
+    /// Waits for all launches, and appends the buffer to `out`.
+    pub fn download<T: Pod>(&self, buffer: &DeviceBuffer<T>, out: &mut Vec<T>) -> Result<()> {
+        let copy = self.gpu.function(&COPY)?;
+        // SAFETY: every buffer is aligned and holds `len` items.
+        unsafe { self.station().staging.download(copy, buffer.address, buffer.len, out) }?;
+        let bytes = buffer.len * size_of::<T>();
+        self.downloaded_bytes.update(|total| total + bytes as u64);
+        Ok(())
+    }
+
+    /// Queues a kernel. An empty grid launches nothing.
+    ///
+    /// # Safety
+    /// The arguments have the types of the kernel's parameters, and with them and this grid the
+    /// kernel stays inside this worker's buffers.
+    pub unsafe fn launch(
+        &self,
+        kernel: &Kernel,
+        grid: Grid,
+        arguments: impl Arguments,
+    ) -> Result<()> {
+        let function = self.gpu.function(kernel)?;
+        // SAFETY: the caller vouches for the arguments, and the buffers outlive the stream's work.
+        unsafe { grid.launch(self.station().staging.queue(), function, arguments) }
+    }
+
+    /// The bytes sent to the device and fetched from it so far.
+    pub fn traffic(&self) -> (u64, u64) {
+        (self.uploaded_bytes.get(), self.downloaded_bytes.get())
+    }
+
+    fn station(&self) -> RefMut<'_, Station> {
+        RefMut::map(self.station.borrow_mut(), |station| {
+            station.as_mut().expect("the worker is alive")
+        })
+    }
+}
+
+impl Drop for Worker {
+    fn drop(&mut self) {
+        if let Some(mut station) = self.station.take() {
+            // Only a fault that poisons the context makes a wait fail after the work has stopped.
+            if let Err(fault) = station.staging.finish() {
+                self.gpu.lose(fault);
+            }
+            self.gpu.pool.give_back(station);
+        }
+    }
+}

@@ -1,0 +1,73 @@
+use std::fmt::Write;
+
+use arrow_schema::{ArrowError, DataType};
+
+/// The result of a kernel call.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// How many leading bytes of a bad value an error shows.
+const HEAD_BYTES: usize = 16;
+
+/// Why a kernel call failed.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// A value is not what the function reads.
+    #[error("{cause} (at byte {offset} of {})", describe(*.length, .head))]
+    #[non_exhaustive]
+    Data {
+        /// What is wrong.
+        cause: String,
+        /// Where in the value.
+        offset: usize,
+        /// The value's length.
+        length: usize,
+        /// The value's first bytes.
+        head: Vec<u8>,
+    },
+    /// An argument is out of range.
+    #[error("{0}")]
+    Argument(String),
+    /// An array does not hold bytes.
+    #[error("expected binary or text values, got {0}")]
+    Type(DataType),
+    /// The result would pass [`Options::max_output_bytes`](crate::Options::max_output_bytes).
+    #[error("one batch's result needs {needed} bytes or more, but max_output_bytes is {limit}")]
+    OutputLimit {
+        /// A lower bound of the result's size.
+        needed: u64,
+        /// The limit in force.
+        limit: u64,
+    },
+    /// The result does not fit its Arrow type, or the host's memory.
+    #[error("{0}")]
+    TooLarge(String),
+    /// The GPU is missing, too small or at fault.
+    #[error("cannot run on the GPU: {0}")]
+    Gpu(String),
+    /// Arrow refused to build the result.
+    #[error(transparent)]
+    Arrow(#[from] ArrowError),
+}
+
+impl Error {
+    pub(crate) fn data(value: &[u8], offset: usize, cause: impl Into<String>) -> Self {
+        Self::Data {
+            cause: cause.into(),
+            offset,
+            length: value.len(),
+            head: value[..value.len().min(HEAD_BYTES)].to_vec(),
+        }
+    }
+}
+
+fn describe(length: usize, head: &[u8]) -> String {
+    if length == 0 {
+        return "an empty value".into();
+    }
+    let mut text = format!("the {length}-byte value that starts with ");
+    for byte in head {
+        let _ = write!(text, "{byte:02x}");
+    }
+    text
+}

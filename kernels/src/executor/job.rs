@@ -1,0 +1,76 @@
+use std::ops::Range;
+
+use crate::Result;
+use crate::column::Values;
+use crate::device::{DeviceColumn, Module, Worker};
+
+/// A computation over `N` columns of equal length that gathers its own result.
+///
+/// It is handed consecutive ranges of rows, each on either device, and must give the same result
+/// however they are cut. After `on_gpu` fails, `on_cpu` may get the same rows, and has to replace
+/// whatever the failed attempt left.
+pub(crate) trait Job<const N: usize> {
+    const MODULE: &'static Module;
+
+    /// Tells this job's timings from those of others.
+    fn name(&self) -> &'static str;
+
+    fn on_cpu(&mut self, input: [&Values; N], rows: Range<usize>) -> Result<()>;
+
+    /// An upper bound of what `on_gpu` allocates, given the first column's bytes in `rows`. It
+    /// takes constant time and never shrinks as the range grows.
+    fn device_bytes(&self, rows: Range<usize>, bytes: usize) -> usize;
+
+    /// `input` holds just `rows`.
+    fn on_gpu(
+        &mut self,
+        worker: &Worker,
+        input: [&DeviceColumn; N],
+        rows: Range<usize>,
+    ) -> Result<()>;
+
+    /// False for rows on which `auto` should not even time the GPU.
+    fn gpu_can_win(&self, _rows: Range<usize>) -> bool {
+        true
+    }
+}
+
+/// A job with its input.
+pub(super) struct Work<'a, J, const N: usize> {
+    pub job: &'a mut J,
+    pub input: [&'a Values<'a>; N],
+}
+
+impl<J: Job<N>, const N: usize> Work<'_, J, N> {
+    pub fn input_bytes(&self, rows: Range<usize>) -> usize {
+        self.input.iter().map(|values| values.bytes(rows.clone())).sum()
+    }
+
+    /// All the device memory that `rows` need.
+    pub fn footprint(&self, rows: Range<usize>) -> usize {
+        let columns = (self.input.iter())
+            .map(|values| DeviceColumn::footprint(rows.len(), values.bytes(rows.clone())));
+        let own = self.job.device_bytes(rows.clone(), self.input[0].bytes(rows.clone()));
+        columns.sum::<usize>() + own + Worker::OVERHEAD_BYTES
+    }
+
+    /// The first rows of `rest`: at least one, and otherwise no more than fit in `limit` bytes of
+    /// device memory. Pieces come out about equal, so that the last is no sliver.
+    pub fn cut(&self, rest: Range<usize>, limit: usize) -> Range<usize> {
+        let whole = self.footprint(rest.clone());
+        if whole <= limit {
+            return rest;
+        }
+        let even = whole / whole.div_ceil(limit.max(1));
+        let limit = limit.min(even + even / 8);
+        let (mut fits, mut too_far) = (rest.start + 1, rest.end);
+        while fits + 1 < too_far {
+            let middle = fits.midpoint(too_far);
+            match self.footprint(rest.start..middle) <= limit {
+                true => fits = middle,
+                false => too_far = middle,
+            }
+        }
+        rest.start..fits
+    }
+}

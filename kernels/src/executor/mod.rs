@@ -1,0 +1,200 @@
+//! Runs a [`Job`] on the right device. Splitting to fit device memory, uploading, falling back
+//! to the CPU and counting are written here once, for every function.
+
+mod job;
+mod options;
+mod pace;
+mod usage;
+mod warmup;
+
+use std::ops::Range;
+use std::sync::Once;
+use std::time::{Duration, Instant};
+
+pub(crate) use job::Job;
+use job::Work;
+pub use options::{Device, Options};
+use pace::{Shape, Turn};
+pub use usage::Usage;
+
+use crate::column::Values;
+use crate::device::{DeviceColumn, Gpu, Worker};
+use crate::{Error, Result};
+
+/// The most device memory that a piece of several rows takes. More gains no speed.
+const PIECE_BYTES: usize = 64 << 20;
+
+/// A piece takes at most this share of a small budget, so that threads still overlap.
+const PIECES_PER_BUDGET: usize = 8;
+
+/// Below this much input, one trip to the GPU takes longer than the CPU needs for the work.
+const MIN_GPU_BYTES: usize = 32 << 10;
+
+/// How much the CPU takes on when `auto` expects to move to the GPU soon.
+const SHORT_TURN_BYTES: usize = 2 << 20;
+
+/// Chooses a device for each call, and counts what each device did.
+///
+/// An executor is cheap to make. GPUs, their memory and what `auto` has learned belong to the
+/// process.
+#[derive(Debug, Default)]
+pub struct Executor {
+    options: Options,
+    cpu: Usage,
+    gpu: Usage,
+}
+
+impl Executor {
+    /// An executor that has done nothing yet.
+    pub fn new(options: Options) -> Self {
+        Self { options, ..Self::default() }
+    }
+
+    /// What the CPU has done for this executor.
+    pub fn cpu_usage(&self) -> Usage {
+        self.cpu
+    }
+
+    /// What the GPU has done for this executor.
+    pub fn gpu_usage(&self) -> Usage {
+        self.gpu
+    }
+
+    /// Refuses a result of this size if it passes the limit.
+    pub(crate) fn check_output(&self, bytes: u64) -> Result<()> {
+        self.options.check_output(bytes)
+    }
+
+    pub(crate) fn options(&self) -> Options {
+        self.options
+    }
+
+    /// Counts work that has no kernel as the CPU's.
+    pub(crate) fn without_kernel<T>(
+        &mut self,
+        rows: usize,
+        bytes: usize,
+        work: impl FnOnce() -> T,
+    ) -> T {
+        let start = Instant::now();
+        let result = work();
+        self.cpu.count(rows, bytes, start.elapsed());
+        result
+    }
+
+    pub(crate) fn run<J: Job<N>, const N: usize>(
+        &mut self,
+        job: &mut J,
+        input: [&Values; N],
+    ) -> Result<()> {
+        let mut work = Work { job, input };
+        let mut rest = 0..input[0].len();
+        while !rest.is_empty() {
+            rest.start = match self.options.device {
+                Device::Cpu => self.on_cpu(&mut work, rest.clone()).map(|_| rest.end)?,
+                Device::Gpu => {
+                    let gpu = Gpu::open(self.options.gpu_index)?;
+                    let piece = work.cut(rest.clone(), self.piece_bytes(gpu));
+                    self.on_gpu(gpu, &mut work, piece.clone())?;
+                    piece.end
+                }
+                Device::Auto => self.on_either(&mut work, rest.clone())?,
+            };
+        }
+        Ok(())
+    }
+
+    /// Does the first rows of `rest` on the device that is expected to be faster, and returns
+    /// where it stopped.
+    fn on_either<J: Job<N>, const N: usize>(
+        &mut self,
+        work: &mut Work<J, N>,
+        rest: Range<usize>,
+    ) -> Result<usize> {
+        if work.input_bytes(rest.clone()) < MIN_GPU_BYTES || !work.job.gpu_can_win(rest.clone()) {
+            return self.on_cpu(work, rest.clone()).map(|_| rest.end);
+        }
+        let short = work.cut(rest.clone(), SHORT_TURN_BYTES);
+        let Some(gpu) = warmup::ready(self.options.gpu_index, J::MODULE) else {
+            let _shift = warmup::CpuShift::begin();
+            return self.on_cpu(work, short.clone()).map(|_| short.end);
+        };
+        let piece = work.cut(rest, self.piece_bytes(gpu));
+        if work.footprint(piece.clone()) > self.budget(gpu) || !work.job.gpu_can_win(piece.clone())
+        {
+            return self.on_cpu(work, piece.clone()).map(|_| piece.end);
+        }
+
+        let bytes = work.input_bytes(piece.clone());
+        let shape = Shape::new(work.job.name(), piece.len(), bytes, work.footprint(piece.clone()));
+        let rows = match pace::next_turn(shape, bytes, work.input_bytes(short.clone())) {
+            Turn::Cpu => piece,
+            Turn::CpuTrial => short,
+            Turn::Gpu => match self.on_gpu(gpu, work, piece.clone()) {
+                Ok(Some(time)) => {
+                    pace::record(shape, Device::Gpu, bytes, time);
+                    return Ok(piece.end);
+                }
+                Ok(None) => piece,
+                Err(fault @ Error::Gpu(_)) => {
+                    static WARNING: Once = Once::new();
+                    WARNING.call_once(|| log::warn!("{fault}; using the CPU instead"));
+                    self.cpu.fallbacks += 1;
+                    piece
+                }
+                Err(error) => return Err(error),
+            },
+        };
+        let time = self.on_cpu(work, rows.clone())?;
+        pace::record(shape, Device::Cpu, work.input_bytes(rows.clone()), time);
+        Ok(rows.end)
+    }
+
+    fn on_cpu<J: Job<N>, const N: usize>(
+        &mut self,
+        work: &mut Work<J, N>,
+        rows: Range<usize>,
+    ) -> Result<Duration> {
+        let start = Instant::now();
+        work.job.on_cpu(work.input, rows.clone())?;
+        let time = start.elapsed();
+        self.cpu.count(rows.len(), work.input_bytes(rows), time);
+        Ok(time)
+    }
+
+    /// Returns how long the work itself took, or `None` if `auto` found the device's memory in use.
+    fn on_gpu<J: Job<N>, const N: usize>(
+        &mut self,
+        gpu: &'static Gpu,
+        work: &mut Work<J, N>,
+        rows: Range<usize>,
+    ) -> Result<Option<Duration>> {
+        let asked = Instant::now();
+        let may_wait = self.options.device == Device::Gpu;
+        let bytes = work.footprint(rows.clone());
+        let Some(worker) = Worker::hire(gpu, bytes, self.budget(gpu), may_wait)? else {
+            return Ok(None);
+        };
+        let hired = Instant::now();
+        let columns = (work.input.iter())
+            .map(|values| DeviceColumn::upload(&worker, values, rows.clone()))
+            .collect::<Result<Vec<_>>>()?;
+        let input = std::array::from_fn(|index| &columns[index]);
+        work.job.on_gpu(&worker, input, rows.clone())?;
+
+        let (sent, fetched) = worker.traffic();
+        self.gpu.bytes_to_device += sent;
+        self.gpu.bytes_from_device += fetched;
+        self.gpu.count(rows.len(), work.input_bytes(rows), asked.elapsed());
+        Ok(Some(hired.elapsed()))
+    }
+
+    fn budget(&self, gpu: &Gpu) -> usize {
+        let chosen = self.options.device_memory;
+        chosen.map_or(gpu.default_budget(), |bytes| bytes as usize)
+    }
+
+    fn piece_bytes(&self, gpu: &Gpu) -> usize {
+        PIECE_BYTES.min(self.budget(gpu) / PIECES_PER_BUDGET)
+    }
+}

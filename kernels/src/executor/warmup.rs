@@ -1,0 +1,74 @@
+//! Starts the GPU for `auto` in the background, once the CPU has had enough to do.
+
+use std::collections::BTreeMap;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+
+use crate::device::{Gpu, Module};
+
+/// A GPU takes a third of a second to start and a tenth to shut down. Work that has kept the CPU
+/// busy for this long is likely to repay that, and anything shorter never pays for it.
+const BUSY_BEFORE_START: Duration = Duration::from_millis(200);
+
+static STATE: Mutex<State> =
+    Mutex::new(State { busy: Duration::ZERO, shifts: 0, since: None, starts: BTreeMap::new() });
+
+struct State {
+    /// For how long at least one shift was under way, up to `since`.
+    busy: Duration,
+    shifts: usize,
+    since: Option<Instant>,
+    /// By GPU and module. `None` until it is ready, and for good if it cannot start.
+    starts: BTreeMap<(usize, &'static str), Option<&'static Gpu>>,
+}
+
+impl State {
+    fn change_shifts(&mut self, change: isize) {
+        let now = Instant::now();
+        self.busy += self.since.map_or(Duration::ZERO, |since| now - since);
+        self.shifts = self.shifts.saturating_add_signed(change);
+        self.since = (self.shifts > 0).then_some(now);
+    }
+}
+
+/// The GPU, if it can run `module` without delay. This never waits.
+pub(super) fn ready(index: usize, module: &'static Module) -> Option<&'static Gpu> {
+    let key = (index, module.name);
+    let mut state = STATE.lock();
+    if let Some(start) = state.starts.get(&key) {
+        return start.filter(|gpu| !gpu.is_lost());
+    }
+    if state.busy < BUSY_BEFORE_START && Gpu::opened(index).is_none() {
+        return None;
+    }
+    state.starts.insert(key, None);
+    drop(state);
+
+    let start = move || match Gpu::open(index).and_then(|gpu| gpu.prepare(module).map(|()| gpu)) {
+        Ok(gpu) => drop(STATE.lock().starts.insert(key, Some(gpu))),
+        Err(error) => log::info!("{error}; staying on the CPU"),
+    };
+    let starter = thread::Builder::new().name("bytefusion-gpu-start".into());
+    if let Err(error) = starter.spawn(start) {
+        log::info!("cannot start the GPU in the background: {error}");
+    }
+    None
+}
+
+/// A stretch of work that the CPU does because the GPU is not ready.
+pub(super) struct CpuShift(());
+
+impl CpuShift {
+    pub fn begin() -> Self {
+        STATE.lock().change_shifts(1);
+        Self(())
+    }
+}
+
+impl Drop for CpuShift {
+    fn drop(&mut self) {
+        STATE.lock().change_shifts(-1);
+    }
+}

@@ -1,0 +1,30 @@
+//! CUDA and CPU kernels over Arrow binary columns. Arrays go in, arrays come out, and the result
+//! is the same bit for bit on either device.
+//!
+//! Every function takes an [`Executor`], which holds the choice of device and counts the work, and
+//! reads any array for which [`is_bytes`] holds. NULL rows give NULL.
+//!
+//! ```
+//! use arrow_array::{BinaryArray, cast::AsArray, types::Float64Type};
+//! use bytefusion_kernels::{Executor, bytes};
+//!
+//! let values = BinaryArray::from_iter_values([&b"aaaa"[..], b"abcd"]);
+//! let entropy = bytes::entropy(&mut Executor::default(), &values)?;
+//! assert_eq!(entropy.as_primitive::<Float64Type>().values(), &[0.0, 2.0]);
+//! # Ok::<(), bytefusion_kernels::Error>(())
+//! ```
+
+pub mod bytes;
+pub mod encoding;
+pub mod sketch;
+pub mod snappy;
+
+mod column;
+mod device;
+mod error;
+mod executor;
+
+pub use column::{bytes_result_type, is_bytes};
+pub use device::{GpuInfo, gpus};
+pub use error::{Error, Result};
+pub use executor::{Device, Executor, Options, Usage};

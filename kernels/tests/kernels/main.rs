@@ -1,0 +1,24 @@
+//! The kernels against plain references, on the device that `BYTEFUSION_DEVICE` names.
+
+mod bytes;
+mod columns;
+mod encoding;
+mod gpu;
+mod outside;
+mod reference;
+mod sketch;
+mod snappy;
+
+use bytefusion_kernels::{Executor, Options};
+
+fn options() -> Options {
+    let mut options = Options::default();
+    if let Ok(device) = std::env::var("BYTEFUSION_DEVICE") {
+        options.device = device.parse().unwrap();
+    }
+    options
+}
+
+fn executor() -> Executor {
+    Executor::new(options())
+}

@@ -1,0 +1,147 @@
+use arrow_array::{Array, BinaryArray};
+use arrow_schema::DataType;
+use bytefusion_kernels::snappy::{decode, try_decode};
+use bytefusion_kernels::{Error, Executor};
+use proptest::prelude::*;
+
+use crate::columns::*;
+use crate::{executor, options, reference};
+
+pub fn compress(value: &[u8]) -> Vec<u8> {
+    snap::raw::Encoder::new().compress_vec(value).unwrap()
+}
+
+/// A valid block with what real encoders never write: four-byte offsets, wide length fields,
+/// padded varints, and copies of any length and overlap.
+fn unusual_block(random: &mut Random) -> Vec<u8> {
+    let (mut body, mut produced) = (Vec::new(), 0);
+    for _ in 0..random.below(120) {
+        let reach = [3, 40, 2047, usize::MAX][random.below(4)].min(produced);
+        let offset = 1 + random.below(reach.max(1));
+        let kind = if produced == 0 { 0 } else { random.below(4) };
+        let mut length = 1 + random.below(64);
+        if kind == 0 {
+            length = 1 + random.below([2, 8, 70, 600][length % 4]);
+            let field =
+                random.below(5).max([60, 256].iter().filter(|&&most| length > most).count());
+            body.push((if field == 0 { length - 1 } else { 59 + field } << 2) as u8);
+            body.extend(&(length - 1).to_le_bytes()[..field]);
+            body.extend(random.bytes(length));
+        } else if kind == 1 && offset < 2048 {
+            length = 4 + length % 8;
+            body.extend([(offset >> 8 << 5 | (length - 4) << 2 | 1) as u8, offset as u8]);
+        } else {
+            let (kind, field) = if kind == 2 && offset < 65_536 { (2, 2) } else { (3, 4) };
+            body.push(((length - 1) << 2 | kind) as u8);
+            body.extend(&offset.to_le_bytes()[..field]);
+        }
+        produced += length;
+    }
+    let digits = (1 + random.below(5)).max(1 + produced.max(1).ilog2() as usize / 7);
+    let digit =
+        |i: usize| (produced >> (7 * i)) as u8 & 0x7f | if i + 1 < digits { 0x80 } else { 0 };
+    (0..digits).map(digit).chain(body).collect()
+}
+
+/// A block of either kind, and more often than not with a few changed, lost or added bytes.
+pub fn doubtful_block(random: &mut Random) -> Vec<u8> {
+    let length = random.below(3000);
+    let mut block = match random.below(2) {
+        0 => compress(&random.value(length)),
+        _ => unusual_block(random),
+    };
+    for _ in 0..random.below(3) {
+        let at = random.below(block.len() + 1);
+        match random.below(5) {
+            0 => block.truncate(at),
+            1 => block.insert(at, random.next() as u8),
+            _ if at == block.len() => block.push(0),
+            2 => block[at] = [0, 0xff, 0xfc, 0x03][random.below(4)],
+            _ => block[at] ^= 1 << random.below(8),
+        }
+    }
+    block
+}
+
+proptest! {
+    #![proptest_config(seeded(64))]
+
+    #[test]
+    fn decodes_what_snap_encodes(rows in rows()) {
+        for array in layouts(&expected(&rows, compress)) {
+            let decoded = decode(&mut executor(), &array).unwrap();
+            assert_eq!(byte_rows(&decoded), rows);
+            let is_large = |array: &dyn Array| *array.data_type() == DataType::LargeBinary;
+            assert_eq!(is_large(&decoded), is_large(&array));
+        }
+    }
+
+    #[test]
+    fn decodes_every_legal_form(blocks in rows_of(any::<u64>().prop_map(|seed| unusual_block(&mut Random(seed))))) {
+        let values = expected(&blocks, |block| reference::snappy_decode(block).unwrap());
+        assert_eq!(byte_rows(&decode(&mut executor(), &layouts(&blocks)[0]).unwrap()), values);
+    }
+
+    #[test]
+    fn a_bad_row_disturbs_no_other(blocks in rows_of(any::<u64>().prop_map(|seed| doubtful_block(&mut Random(seed))))) {
+        let values: Rows = expected(&blocks, reference::snappy_decode).into_iter().map(Option::flatten).collect();
+        let first_bad = blocks.iter().zip(&values).find_map(|(block, value)| block.as_ref().filter(|_| value.is_none()));
+        for array in layouts(&blocks) {
+            assert_eq!(byte_rows(&try_decode(&mut executor(), &array).unwrap()), values);
+            match (decode(&mut executor(), &array), first_bad) {
+                (Ok(decoded), None) => assert_eq!(byte_rows(&decoded), values),
+                (Err(Error::Data { length, head, .. }), Some(block)) => {
+                    assert!(length == block.len() && block.starts_with(&head));
+                }
+                (outcome, _) => panic!("{outcome:?} where the first bad block is {first_bad:?}"),
+            }
+        }
+    }
+}
+
+#[test]
+fn twenty_thousand_mutated_blocks_match_the_reference() {
+    let mut random = Random(3);
+    let blocks: Vec<_> = (0..20_000).map(|_| doubtful_block(&mut random)).collect();
+    let found = byte_rows(&try_decode(&mut executor(), &binary(&blocks)).unwrap());
+    assert!((5000..15_000).contains(&found.iter().flatten().count()));
+    for (block, found) in blocks.iter().zip(found) {
+        assert_eq!(found, reference::snappy_decode(block), "{block:02x?}");
+    }
+}
+
+#[test]
+fn each_kind_of_damage_is_named_with_its_offset() {
+    let cases: [(&[u8], &str, usize); 12] = [
+        (b"", "truncated", 0),
+        (b"\x80", "truncated", 1),
+        (b"\x04\x0cabc", "truncated", 1),
+        (b"\x08\x0cabcd\x0e\x01", "truncated", 6),
+        (b"\x01\xfc\xff\xff\xff\xff\x00a", "truncated", 1),
+        (b"\x81\x80\x80\x80\x80\x00\x00a", "bad_varint", 4),
+        (b"\xff\xff\xff\xff\x10\x00a", "bad_varint", 4),
+        (b"\x08\x0cabcd\x01\x00", "bad_offset", 6),
+        (b"\x08\x0cabcd\x0e\x05\x00", "bad_offset", 6),
+        (b"\x05\x0cabcd", "length_mismatch", 6),
+        (b"\xff\xff\xff\xff\x0f\x00a", "length_mismatch", 0),
+        (b"\x01\x00a\x00b", "trailing_bytes", 3),
+    ];
+    for (block, kind, at) in cases {
+        let error = decode(&mut executor(), &binary([b"\x01\x00x", block])).unwrap_err();
+        let Error::Data { cause, offset, .. } = &error else { panic!("{error}") };
+        assert!(cause.starts_with(kind) && *offset == at, "{block:02x?}: {error}");
+    }
+}
+
+#[test]
+fn the_output_limit_is_an_error_even_when_trying() {
+    let mut options = options();
+    options.max_output_bytes = 10_000;
+    let block = compress(&[0; 6000]);
+    for array in layouts(&[Some(block.clone()), Some(block)]) {
+        let outcome = try_decode(&mut Executor::new(options), &array);
+        assert!(matches!(outcome, Err(Error::OutputLimit { needed: 12_000, .. })));
+    }
+    let huge_claim = BinaryArray::from_iter_values([b"\xff\xff\xff\xff\x0f\x00a"]);
+    assert!(try_decode(&mut Executor::new(options), &huge_claim).unwrap().is_null(0));
+}

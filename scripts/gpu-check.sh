@@ -1,0 +1,39 @@
+#!/usr/bin/env bash
+# Runs an unpacked bundle (see bundle.py) on a GPU host.
+# Usage: gpu-check.sh [tests] [sanitize] [bench]; without arguments, all three.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+export BYTEFUSION_BIN=$PWD/bin/bytefusion
+ignored=(--include-ignored --skip outside::)
+if [ -d data ]; then
+  export BYTEFUSION_TEST_DATA=$PWD/data BYTEFUSION_BENCH_CORPUS=data/corpus
+  ignored=(--include-ignored)
+fi
+
+tests() {
+  for suite in kernels sql command; do
+    BYTEFUSION_DEVICE=gpu "bin/test-$suite" --quiet "${ignored[@]}"
+  done
+}
+
+sanitize() {
+  for tool in memcheck initcheck racecheck synccheck; do
+    echo "compute-sanitizer $tool"
+    BYTEFUSION_DEVICE=gpu BYTEFUSION_SANITIZE=1 PROPTEST_CASES=4 \
+      compute-sanitizer --tool "$tool" --error-exitcode 1 \
+      bin/test-kernels --quiet --test-threads 1 "${ignored[@]}" --skip gpu::
+  done
+}
+
+bench() {
+  bin/bench --bench
+}
+
+[ $# -gt 0 ] || set -- tests sanitize bench
+for step in "$@"; do
+  case $step in
+    tests | sanitize | bench) "$step" ;;
+    *) echo "unknown step '$step'; there are tests, sanitize and bench" >&2; exit 2 ;;
+  esac
+done

@@ -1,0 +1,138 @@
+use std::fmt::Debug;
+use std::sync::Arc;
+
+use bytefusion_kernels as kernels;
+use datafusion::arrow::array::{Array, ArrayRef, BooleanArray};
+use datafusion::arrow::compute::nullif;
+use datafusion::common::ScalarValue;
+use datafusion::error::Result;
+use datafusion::logical_expr::{Accumulator, EmitTo, GroupsAccumulator};
+
+use super::{Aggregate, GroupState};
+use crate::session::{SessionOptions, execution_error};
+
+/// Serves as either of DataFusion's accumulators. As a plain one, it has one group.
+pub(super) struct Groups<S: 'static> {
+    pub function: &'static Aggregate<S>,
+    pub session: SessionOptions,
+    pub state: S,
+}
+
+impl<S: GroupState> Groups<S> {
+    fn name(&self) -> &'static str {
+        self.function.definition.name
+    }
+
+    fn named<T>(&self, result: kernels::Result<T>) -> Result<T> {
+        result.map_err(|error| execution_error(self.name(), error))
+    }
+
+    fn emit(&mut self, emit_to: EmitTo) -> S {
+        match emit_to {
+            EmitTo::All => std::mem::take(&mut self.state),
+            EmitTo::First(groups) => self.state.take_first(groups),
+        }
+    }
+}
+
+impl<S: GroupState> Debug for Groups<S> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+/// `values` with NULL in the rows that `FILTER` does not keep.
+fn filtered(values: &ArrayRef, filter: Option<&BooleanArray>) -> Result<ArrayRef> {
+    let Some(filter) = filter else {
+        return Ok(Arc::clone(values));
+    };
+    let dropped = match filter.nulls() {
+        Some(nulls) => !&(filter.values() & nulls.inner()),
+        None => !filter.values(),
+    };
+    Ok(nullif(values, &BooleanArray::new(dropped, None))?)
+}
+
+impl<S: GroupState> GroupsAccumulator for Groups<S> {
+    fn update_batch(
+        &mut self,
+        values: &[ArrayRef],
+        groups: &[usize],
+        filter: Option<&BooleanArray>,
+        group_count: usize,
+    ) -> Result<()> {
+        let values = filtered(&values[0], filter)?;
+        self.state.grow(group_count);
+        self.session.call(self.name(), |executor| self.state.add(executor, &values, Some(groups)))
+    }
+
+    fn merge_batch(
+        &mut self,
+        states: &[ArrayRef],
+        groups: &[usize],
+        group_count: usize,
+    ) -> Result<()> {
+        self.state.grow(group_count);
+        let merged = self.state.merge(&states[0], Some(groups));
+        self.named(merged)
+    }
+
+    fn convert_to_state(
+        &self,
+        values: &[ArrayRef],
+        filter: Option<&BooleanArray>,
+    ) -> Result<Vec<ArrayRef>> {
+        let mut each_row =
+            Self { function: self.function, session: self.session.clone(), state: S::default() };
+        let rows: Vec<_> = (0..values[0].len()).collect();
+        GroupsAccumulator::update_batch(&mut each_row, values, &rows, filter, rows.len())?;
+        GroupsAccumulator::state(&mut each_row, EmitTo::All)
+    }
+
+    fn state(&mut self, emit_to: EmitTo) -> Result<Vec<ArrayRef>> {
+        let states = self.emit(emit_to).into_array();
+        Ok(vec![self.named(states)?])
+    }
+
+    fn evaluate(&mut self, emit_to: EmitTo) -> Result<ArrayRef> {
+        let results = (self.function.finish)(self.emit(emit_to));
+        self.named(results)
+    }
+
+    fn size(&self) -> usize {
+        self.state.allocated_bytes()
+    }
+}
+
+impl<S: GroupState> Accumulator for Groups<S> {
+    fn update_batch(&mut self, values: &[ArrayRef]) -> Result<()> {
+        self.session.call(self.name(), |executor| self.state.add(executor, &values[0], None))
+    }
+
+    fn supports_retract_batch(&self) -> bool {
+        true
+    }
+
+    fn retract_batch(&mut self, values: &[ArrayRef]) -> Result<()> {
+        self.session.call(self.name(), |executor| self.state.retract(executor, &values[0]))
+    }
+
+    fn merge_batch(&mut self, states: &[ArrayRef]) -> Result<()> {
+        let merged = self.state.merge(&states[0], None);
+        self.named(merged)
+    }
+
+    fn state(&mut self) -> Result<Vec<ScalarValue>> {
+        let state = self.named(self.state.clone().into_array())?;
+        Ok(vec![ScalarValue::try_from_array(&state, 0)?])
+    }
+
+    /// A window asks again after more rows, so the state stays.
+    fn evaluate(&mut self) -> Result<ScalarValue> {
+        ScalarValue::try_from_array(&self.named((self.function.finish)(self.state.clone()))?, 0)
+    }
+
+    fn size(&self) -> usize {
+        size_of_val(self) + self.state.allocated_bytes()
+    }
+}

@@ -1,0 +1,109 @@
+use std::collections::HashMap;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use bytefusion_kernels::{Error, Result};
+use datafusion::arrow::array::{
+    Array, ArrayRef, AsArray, BooleanArray, DictionaryArray, UInt8Array, new_null_array,
+};
+use datafusion::arrow::compute::kernels::zip::zip;
+use datafusion::arrow::compute::{cast, nullif};
+use datafusion::arrow::datatypes::DataType;
+use datafusion::common::ScalarValue;
+use datafusion::logical_expr::ColumnarValue;
+
+use super::{Definition, Takes};
+
+/// The arguments of a call that are known to be constant, while it is planned or run. For one
+/// that is left out, NULL or not known yet, the default stands in.
+pub(crate) struct Constants<'a> {
+    pub(super) definition: &'static Definition,
+    pub(super) values: Vec<Option<&'a ScalarValue>>,
+}
+
+impl Constants<'_> {
+    pub fn get(&self, index: usize) -> Option<&ScalarValue> {
+        self.values.get(index).copied().flatten().filter(|value| !value.is_null())
+    }
+
+    pub fn integer(&self, index: usize) -> Result<i64> {
+        let parameter = &self.definition.parameters[index];
+        match (self.get(index), parameter.takes) {
+            (None, Takes::ConstantInteger { default }) => Ok(default),
+            (value, _) => match value.map(|value| value.cast_to(&DataType::Int64)) {
+                Some(Ok(ScalarValue::Int64(Some(integer)))) => Ok(integer),
+                _ => Err(Error::Argument(format!(
+                    "{} must fit a signed 64-bit integer",
+                    parameter.name
+                ))),
+            },
+        }
+    }
+
+    pub fn name<T: FromStr<Err = Error>>(&self, index: usize) -> Result<T> {
+        let given = self.get(index).and_then(|value| value.try_as_str().flatten());
+        match (given, self.definition.parameters[index].takes) {
+            (Some(name), _) | (None, Takes::Name { default: name }) => name.parse(),
+            (None, _) => Err(Error::Argument("a name is missing".into())),
+        }
+    }
+}
+
+/// The arguments of one call, for one batch.
+pub(crate) struct Arguments<'a> {
+    pub constants: Constants<'a>,
+    pub(super) values: &'a [ColumnarValue],
+    pub(super) rows: usize,
+    pub(super) result_type: &'a DataType,
+}
+
+impl Arguments<'_> {
+    /// An argument with a value for each row. A constant is not copied.
+    pub fn column(&self, index: usize) -> Result<ArrayRef> {
+        let constant = match &self.values[index] {
+            ColumnarValue::Array(array) => return Ok(Arc::clone(array)),
+            ColumnarValue::Scalar(constant) => constant,
+        };
+        let one = constant.to_array().map_err(|error| Error::Argument(error.to_string()))?;
+        if self.rows == 1 {
+            return Ok(one);
+        }
+        let keys = UInt8Array::from_value(0, self.rows);
+        Ok(Arc::new(DictionaryArray::try_new(keys, one)?))
+    }
+
+    /// Computes a function of the first argument and of the name at `index`. Where names differ
+    /// by row, `compute` runs once for each choice, with the other rows NULL.
+    pub fn for_each_name<T: FromStr<Err = Error> + PartialEq + Copy>(
+        &self,
+        index: usize,
+        mut compute: impl FnMut(&dyn Array, T) -> Result<ArrayRef>,
+    ) -> Result<ArrayRef> {
+        let input = self.column(0)?;
+        let Some(ColumnarValue::Array(names)) = self.values.get(index) else {
+            return compute(&input, self.constants.name(index)?);
+        };
+
+        let names = cast(names, &DataType::Utf8View)?;
+        let nulls = input.logical_nulls();
+        let (mut parsed, mut distinct) = (HashMap::new(), Vec::new());
+        let mut choices = Vec::with_capacity(self.rows);
+        for (row, name) in names.as_string_view().iter().enumerate() {
+            let name = name.filter(|_| nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)));
+            if let Some(name) = name.filter(|name| !parsed.contains_key(name)) {
+                let choice: T = name.parse()?;
+                parsed.insert(name, choice);
+                distinct.extend((!distinct.contains(&choice)).then_some(choice));
+            }
+            choices.push(name.map(|name| parsed[name]));
+        }
+
+        let mut result = new_null_array(self.result_type, self.rows);
+        for choice in distinct {
+            let others: BooleanArray =
+                choices.iter().map(|row| Some(*row != Some(choice))).collect();
+            result = zip(&others, &result, &compute(&nullif(&input, &others)?, choice)?)?;
+        }
+        Ok(result)
+    }
+}

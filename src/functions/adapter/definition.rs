@@ -1,0 +1,187 @@
+use std::fmt;
+use std::hash::{Hash, Hasher};
+
+use bytefusion_kernels::is_bytes;
+use datafusion::arrow::datatypes::DataType;
+use datafusion::common::plan_err;
+use datafusion::error::Result;
+use datafusion::logical_expr::{DocSection, Documentation, Signature, TypeSignature, Volatility};
+
+/// What a user can know about a function. `SHOW FUNCTIONS` and `docs/functions.md` come from it.
+pub(crate) struct Definition {
+    pub name: &'static str,
+    pub family: &'static str,
+    pub description: &'static str,
+    pub parameters: &'static [Parameter],
+    pub runs: Runs,
+    /// A query, which the manual shows with its result.
+    pub example: &'static str,
+}
+
+pub(crate) enum Runs {
+    OnEitherDevice,
+    OnCpu,
+}
+
+pub(crate) struct Parameter {
+    pub name: &'static str,
+    pub takes: Takes,
+    pub description: &'static str,
+}
+
+impl Parameter {
+    pub const VALUE: Self = Self { name: "b", takes: Takes::Bytes, description: "Binary or text." };
+
+    pub const fn bytes(name: &'static str, description: &'static str) -> Self {
+        Self { name, takes: Takes::Bytes, description }
+    }
+}
+
+/// What an argument may be. Every kind takes NULL. One with a default may be left out.
+#[derive(Clone, Copy)]
+pub(crate) enum Takes {
+    Bytes,
+    BytesOrInteger,
+    /// Text that may differ per row.
+    Name {
+        default: &'static str,
+    },
+    ConstantInteger {
+        default: i64,
+    },
+}
+
+impl Takes {
+    fn accepts(self, data_type: &DataType) -> bool {
+        if let DataType::Dictionary(_, values) = data_type {
+            return self.accepts(values);
+        }
+        data_type.is_null()
+            || match self {
+                Self::Bytes => is_bytes(data_type),
+                Self::BytesOrInteger => is_bytes(data_type) || data_type.is_integer(),
+                Self::Name { .. } => data_type.is_string(),
+                Self::ConstantInteger { .. } => data_type.is_integer(),
+            }
+    }
+
+    /// In words, and as the type that `SHOW FUNCTIONS` lists.
+    fn expected(self) -> (&'static str, DataType) {
+        match self {
+            Self::Bytes => ("binary or text", DataType::Binary),
+            Self::BytesOrInteger => ("binary, text or an integer", DataType::Binary),
+            Self::Name { .. } => ("text", DataType::Utf8),
+            Self::ConstantInteger { .. } => ("an integer", DataType::Int64),
+        }
+    }
+
+    fn default_as_sql(self) -> Option<String> {
+        match self {
+            Self::Bytes | Self::BytesOrInteger => None,
+            Self::Name { default } => Some(format!("'{default}'")),
+            Self::ConstantInteger { default } => Some(default.to_string()),
+        }
+    }
+}
+
+impl Definition {
+    fn required(&self) -> usize {
+        let parameters = self.parameters.iter();
+        parameters.take_while(|parameter| parameter.takes.default_as_sql().is_none()).count()
+    }
+
+    fn syntax(&self) -> String {
+        let names: Vec<_> = self.parameters.iter().map(|parameter| parameter.name).collect();
+        let (required, optional) = names.split_at(self.required());
+        match optional {
+            [] => format!("{}({})", self.name, required.join(", ")),
+            _ => format!("{}({} [, {}])", self.name, required.join(", "), optional.join(", ")),
+        }
+    }
+
+    /// `Any` lets every type through without a cast, for [`Self::check_types`] to judge. `Exact`
+    /// is there because `SHOW FUNCTIONS` lists nothing else.
+    fn signature(&self) -> Signature {
+        let forms = (self.required()..=self.parameters.len()).flat_map(|count| {
+            let types =
+                self.parameters[..count].iter().map(|parameter| parameter.takes.expected().1);
+            [TypeSignature::Exact(types.collect()), TypeSignature::Any(count)]
+        });
+        let mut signature = Signature::one_of(forms.collect(), Volatility::Immutable);
+        let names = self.parameters.iter().map(|parameter| parameter.name.to_owned());
+        signature.parameter_names = Some(names.collect());
+        signature
+    }
+
+    pub(super) fn check_types(&self, types: &[DataType]) -> Result<()> {
+        if !(self.required()..=self.parameters.len()).contains(&types.len()) {
+            return plan_err!("{} cannot take {} arguments", self.syntax(), types.len());
+        }
+        for (Parameter { name, takes, .. }, data_type) in self.parameters.iter().zip(types) {
+            if !takes.accepts(data_type) {
+                let (expected, _) = takes.expected();
+                return plan_err!("{}: {name} must be {expected}, not {data_type}", self.name);
+            }
+        }
+        Ok(())
+    }
+
+    fn documentation(&self) -> Documentation {
+        let section = DocSection { include: true, label: self.family, description: None };
+        let runs = match self.runs {
+            Runs::OnEitherDevice => "Has a GPU kernel.",
+            Runs::OnCpu => "Always runs on the CPU.",
+        };
+        let description = format!("{} {runs}", self.description);
+        let mut builder = Documentation::builder(section, description, self.syntax())
+            .with_sql_example(format!("```sql\n{}\n```", self.example));
+        for Parameter { name, takes, description } in self.parameters {
+            let default = takes.default_as_sql().map(|value| format!(" The default is `{value}`."));
+            builder = builder
+                .with_argument(*name, format!("{description}{}", default.unwrap_or_default()));
+        }
+        builder.build()
+    }
+}
+
+/// A function with what DataFusion wants to borrow from it. Its name is its identity.
+pub(super) struct Declared<F: 'static> {
+    pub function: &'static F,
+    pub signature: Signature,
+    pub documentation: Documentation,
+}
+
+impl<F: AsRef<Definition>> Declared<F> {
+    pub fn new(function: &'static F) -> Self {
+        let definition = function.as_ref();
+        Self {
+            function,
+            signature: definition.signature(),
+            documentation: definition.documentation(),
+        }
+    }
+
+    pub fn definition(&self) -> &'static Definition {
+        self.function.as_ref()
+    }
+}
+
+impl<F: AsRef<Definition>> fmt::Debug for Declared<F> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.definition().name)
+    }
+}
+
+impl<F: AsRef<Definition>> PartialEq for Declared<F> {
+    fn eq(&self, other: &Self) -> bool {
+        self.definition().name == other.definition().name
+    }
+}
+
+impl<F: AsRef<Definition>> Eq for Declared<F> {}
+
+impl<F: AsRef<Definition>> Hash for Declared<F> {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.definition().name.hash(state);
+    }
+}

@@ -1,0 +1,13 @@
+//! The rules that hold for every function, between DataFusion's traits and the kernels. A
+//! function itself is a [`Scalar`] or an [`Aggregate`]: some text and a few short closures.
+
+mod accumulator;
+mod aggregate;
+mod arguments;
+mod definition;
+mod scalar;
+
+pub(super) use aggregate::{Aggregate, GroupState};
+pub(super) use arguments::Constants;
+pub(super) use definition::{Definition, Parameter, Runs, Takes};
+pub(super) use scalar::Scalar;

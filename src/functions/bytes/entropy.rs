@@ -1,0 +1,32 @@
+use bytefusion_kernels::bytes::{self, Histograms};
+use datafusion::arrow::datatypes::DataType;
+
+use crate::functions::adapter::{Aggregate, Definition, Parameter, Runs, Scalar};
+
+pub(crate) static ENTROPY: Scalar = Scalar {
+    definition: Definition {
+        name: "entropy",
+        family: super::FAMILY,
+        description: "Shannon entropy in bits per byte, from 0 to 8, and 0 for an empty value. It \
+            is no test for encryption: compressed data comes as close to 8, and 256 random bytes \
+            reach only about 7.2.",
+        parameters: &[Parameter::VALUE],
+        runs: Runs::OnEitherDevice,
+        example: "SELECT entropy('aaaa') AS same, entropy('abcd') AS distinct_bytes;",
+    },
+    plan: |_, _| Ok(DataType::Float64),
+    run: |executor, arguments| bytes::entropy(executor, &arguments.column(0)?),
+};
+
+pub(crate) static ENTROPY_AGG: Aggregate<Histograms> = Aggregate {
+    definition: Definition {
+        name: "entropy_agg",
+        family: super::FAMILY,
+        description: "The entropy of all the group's bytes together.",
+        parameters: &[Parameter::VALUE],
+        runs: Runs::OnEitherDevice,
+        example: "SELECT entropy_agg(b) AS together FROM (VALUES ('aaaa'), ('bbbb')) AS t(b);",
+    },
+    result_type: || DataType::Float64,
+    finish: |histograms| Ok(histograms.entropies()),
+};

@@ -1,0 +1,61 @@
+//! The SQL functions as [`Expr`]s, for the DataFrame API. A builder whose name ends in `_with`
+//! takes the optional arguments too.
+//!
+//! ```
+//! use bytefusion::functions::{entropy, snappy_decode};
+//! use datafusion::prelude::{col, lit};
+//!
+//! let looks_encrypted = entropy(snappy_decode(col("payload"))).gt(lit(7.9));
+//! ```
+
+mod adapter;
+mod bytes;
+mod encoding;
+mod sketch;
+mod snappy;
+
+use datafusion::logical_expr::{AggregateUDF, Expr, ScalarUDF};
+
+/// Defines the list of functions to register, and the builders of each.
+macro_rules! functions {
+    (fn $list:ident() -> $udf:ty {
+        $($definition:path => $($builder:ident($($argument:ident),*))and+;)*
+    }) => {
+        pub(crate) fn $list() -> impl Iterator<Item = $udf> {
+            [$($definition.udf()),*].into_iter()
+        }
+
+        $($(
+            #[doc = concat!(
+                "`", stringify!($builder($($argument),*)), "`, as `docs/functions.md` describes it."
+            )]
+            pub fn $builder($($argument: Expr),*) -> Expr {
+                $definition.udf().call(vec![$($argument),*])
+            }
+        )+)*
+    };
+}
+
+functions! {
+    fn scalars() -> ScalarUDF {
+        bytes::BYTE_HISTOGRAM => byte_histogram(b);
+        bytes::BYTE_LENGTH => byte_length(b);
+        bytes::ENTROPY => entropy(b);
+        encoding::ENCODING_ID => encoding_id(b) and encoding_id_with(b, method);
+        encoding::ENCODING_NAME => encoding_name(b);
+        sketch::SKETCH_BYTES => sketch_bytes(b)
+            and sketch_bytes_with(b, k, buckets, exponent_bits, seed);
+        sketch::SKETCH_DELTA => sketch_delta(base, child);
+        sketch::SKETCH_PATCH => sketch_patch(base, patch);
+        sketch::SKETCH_REGISTERS => sketch_registers(s);
+        snappy::SNAPPY_DECODE => snappy_decode(b);
+        snappy::TRY_SNAPPY_DECODE => try_snappy_decode(b);
+    }
+}
+
+functions! {
+    fn aggregates() -> AggregateUDF {
+        bytes::BYTE_HISTOGRAM_AGG => byte_histogram_agg(b);
+        bytes::ENTROPY_AGG => entropy_agg(b);
+    }
+}

@@ -1,0 +1,98 @@
+//! GPU-backed SQL functions over binary columns for [Apache DataFusion](datafusion). Every
+//! function gives the same answer with or without a GPU.
+//!
+//! ```
+//! use datafusion::prelude::SessionContext;
+//!
+//! # #[tokio::main]
+//! # async fn main() -> datafusion::error::Result<()> {
+//! let ctx = SessionContext::new();
+//! bytefusion::register_all(&ctx)?;
+//! ctx.sql("SELECT entropy(snappy_decode(x'040c61626364'))").await?.show().await?;
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! [`functions`] builds the same calls for the DataFrame API, and [`Settings`] says where they run.
+
+pub mod functions;
+
+mod introspection;
+mod readers;
+mod session;
+mod settings;
+mod stats;
+
+use std::sync::Arc;
+
+use datafusion::catalog::{TableFunction, TableFunctionImpl};
+use datafusion::error::Result;
+use datafusion::execution::SessionStateBuilder;
+use datafusion::prelude::SessionContext;
+
+pub use bytefusion_kernels::Device;
+pub use settings::Settings;
+
+use session::SessionOptions;
+
+/// Adds all functions and readers to a context, with [`Settings::from_env`]. A context that
+/// already has bytefusion keeps its settings.
+///
+/// The context keeps its planner, object stores and functions of other names.
+pub fn register_all(ctx: &SessionContext) -> Result<()> {
+    let existing = ctx
+        .state_ref()
+        .read()
+        .config_options()
+        .extensions
+        .get::<SessionOptions>()
+        .map(|options| options.settings);
+    register(ctx, existing.map_or_else(Settings::from_env, Ok)?)
+}
+
+/// Like [`register_all`], with the given settings.
+pub fn register(ctx: &SessionContext, settings: Settings) -> Result<()> {
+    SessionOptions::install(ctx.state_ref().write().config_mut(), settings);
+    for function in functions::scalars() {
+        ctx.register_udf(function);
+    }
+    for function in functions::aggregates() {
+        ctx.register_udaf(function);
+    }
+    if !settings.readers {
+        readers::all().iter().for_each(|(name, _)| ctx.deregister_udtf(name));
+    }
+    for (name, function) in table_functions(&settings) {
+        ctx.register_udtf(name, function);
+    }
+    Ok(())
+}
+
+/// Adds bytefusion to a [`SessionStateBuilder`].
+pub trait WithBytefusion {
+    /// Adds all functions, and the readers unless `settings` leaves them out. Call it last,
+    /// because the builder's own `with_` methods replace what is there.
+    fn with_bytefusion(self, settings: Settings) -> Self;
+}
+
+impl WithBytefusion for SessionStateBuilder {
+    fn with_bytefusion(mut self, settings: Settings) -> Self {
+        SessionOptions::install(self.config().get_or_insert_default(), settings);
+        let scalars = functions::scalars().map(Arc::new);
+        self.scalar_functions().get_or_insert_default().extend(scalars);
+        let aggregates = functions::aggregates().map(Arc::new);
+        self.aggregate_functions().get_or_insert_default().extend(aggregates);
+        let tables = table_functions(&settings).map(|(name, function)| {
+            (name.to_owned(), Arc::new(TableFunction::new(name.to_owned(), function)))
+        });
+        self.table_functions().get_or_insert_default().extend(tables);
+        self
+    }
+}
+
+type NamedTableFunction = (&'static str, Arc<dyn TableFunctionImpl>);
+
+fn table_functions(settings: &Settings) -> impl Iterator<Item = NamedTableFunction> + use<> {
+    let readers = settings.readers.then(readers::all).into_iter().flatten();
+    introspection::all().into_iter().chain(readers)
+}

@@ -1,0 +1,98 @@
+use std::any::Any;
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+
+use bytefusion_kernels::{Error, Executor};
+use datafusion::common::config::{ConfigEntry, ConfigExtension, ConfigOptions, ExtensionOptions};
+use datafusion::error::{DataFusionError, Result};
+use datafusion::prelude::SessionConfig;
+
+use crate::Settings;
+use crate::stats::Stats;
+
+/// bytefusion's part of a session. It lives in the session's options, because those are all that
+/// DataFusion hands to a function.
+#[derive(Debug, Clone)]
+pub(crate) struct SessionOptions {
+    pub settings: Settings,
+    pub stats: Arc<Stats>,
+}
+
+impl SessionOptions {
+    pub fn new(settings: Settings) -> Self {
+        Self { settings, stats: Arc::default() }
+    }
+
+    pub fn install(config: &mut SessionConfig, settings: Settings) {
+        let extensions = &mut config.options_mut().extensions;
+        match extensions.get_mut::<Self>() {
+            Some(installed) => installed.settings = settings,
+            None => extensions.insert(Self::new(settings)),
+        }
+    }
+
+    /// The Expr builders also work in a session that was never registered. There the environment
+    /// decides, and the totals are not kept.
+    pub fn of(options: &ConfigOptions) -> Result<Self> {
+        match options.extensions.get::<Self>() {
+            Some(installed) => Ok(installed.clone()),
+            None => Settings::from_env().map(Self::new),
+        }
+    }
+
+    /// Runs one call of `function` under the session's settings, and counts it.
+    pub fn call<T>(
+        &self,
+        function: &'static str,
+        work: impl FnOnce(&mut Executor) -> Result<T, Error>,
+    ) -> Result<T> {
+        let mut executor = Executor::new(self.settings.kernels);
+        let result = work(&mut executor);
+        self.stats.record(function, &executor);
+        result.map_err(|error| execution_error(function, error))
+    }
+}
+
+pub(crate) fn execution_error(function: &str, error: Error) -> DataFusionError {
+    DataFusionError::Execution(format!("{function}: {error}"))
+}
+
+impl PartialEq for SessionOptions {
+    fn eq(&self, other: &Self) -> bool {
+        self.settings == other.settings && Arc::ptr_eq(&self.stats, &other.stats)
+    }
+}
+
+impl Eq for SessionOptions {}
+
+impl Hash for SessionOptions {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.settings.hash(state);
+    }
+}
+
+impl ConfigExtension for SessionOptions {
+    const PREFIX: &'static str = "bytefusion";
+}
+
+impl ExtensionOptions for SessionOptions {
+    fn as_any(&self) -> &dyn Any {
+        self
+    }
+
+    fn as_any_mut(&mut self) -> &mut dyn Any {
+        self
+    }
+
+    fn cloned(&self) -> Box<dyn ExtensionOptions> {
+        Box::new(self.clone())
+    }
+
+    fn set(&mut self, key: &str, value: &str) -> Result<()> {
+        self.settings.set(key, value)
+    }
+
+    fn entries(&self) -> Vec<ConfigEntry> {
+        self.settings.entries()
+    }
+}

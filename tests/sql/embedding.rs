@@ -1,0 +1,113 @@
+//! The Rust API, as an app uses it.
+
+use std::sync::Arc;
+
+use bytefusion::functions::*;
+use bytefusion::{Device, Settings, WithBytefusion};
+use datafusion::arrow::datatypes::DataType;
+use datafusion::execution::SessionStateBuilder;
+use datafusion::execution::runtime_env::RuntimeEnvBuilder;
+use datafusion::logical_expr::Volatility;
+use datafusion::prelude::*;
+
+use crate::{cells, error, lines, query, session};
+
+#[tokio::test]
+async fn with_bytefusion_keeps_what_the_app_set_up() {
+    let same = create_udf(
+        "same",
+        vec![DataType::Utf8],
+        DataType::Utf8,
+        Volatility::Immutable,
+        Arc::new(|args| Ok(args[0].clone())),
+    );
+    let state = SessionStateBuilder::new()
+        .with_config(SessionConfig::new().with_batch_size(77).with_information_schema(true))
+        .with_scalar_functions(vec![Arc::new(same)])
+        .with_default_features()
+        .with_bytefusion(
+            Settings::from_env().unwrap().with_max_output_bytes(5 << 20).with_skip_unreadable(true),
+        )
+        .build();
+    let ctx = SessionContext::from(state);
+    assert_eq!(
+        lines(&ctx, "SELECT entropy(upper(same('ab'))), count(*) FROM range(2)").await,
+        ["1.0 2"]
+    );
+    assert_eq!(ctx.copied_config().batch_size(), 77);
+
+    bytefusion::register_all(&ctx).unwrap();
+    assert_eq!(
+        lines(&ctx, "SHOW bytefusion.max_output_bytes").await,
+        ["bytefusion.max_output_bytes 5m"]
+    );
+}
+
+#[tokio::test]
+async fn an_app_can_leave_out_the_readers() {
+    let ctx = session();
+    query(&ctx, "SELECT size FROM read_blob('README.md')").await;
+    bytefusion::register(&ctx, Settings::default().without_readers()).unwrap();
+    let built =
+        SessionStateBuilder::new().with_bytefusion(Settings::default().without_readers()).build();
+    for ctx in [ctx, SessionContext::from(built)] {
+        assert!(error(&ctx, "SELECT size FROM read_blob('README.md')").await.contains("not found"));
+        assert!(error(&ctx, "SET bytefusion.readers = true").await.contains("unknown setting"));
+    }
+}
+
+#[tokio::test]
+async fn sessions_keep_their_own_settings_and_totals() {
+    let settings = Settings::default().with_device(Device::Cpu);
+    let [first, second] = [(); 2].map(|()| {
+        SessionContext::from(SessionStateBuilder::new().with_bytefusion(settings).build())
+    });
+    query(&first, "SET bytefusion.max_output_bytes = 1").await;
+    query(&second, "SELECT byte_histogram('a')").await;
+    assert!(lines(&first, "SELECT function FROM bytefusion_stats()").await.is_empty());
+    assert_eq!(lines(&second, "SELECT function FROM bytefusion_stats()").await, ["byte_histogram"]);
+}
+
+#[tokio::test]
+async fn builders_work_without_registration() {
+    let table = || {
+        SessionContext::new()
+            .read_empty()
+            .unwrap()
+            .select([lit(&b"\x04\x0cabab"[..]).alias("z")])
+            .unwrap()
+    };
+    let text = || snappy_decode(col("z"));
+    let small = sketch_bytes_with(text(), lit(2), lit(4), lit(5), lit(0));
+    let scalars = table().select([
+        entropy(text()),
+        encoding_name(encoding_id_with(text(), lit("histogram"))),
+        byte_length(small),
+        byte_length(sketch_bytes(try_snappy_decode(col("z")))),
+    ]);
+    assert_eq!(
+        cells(&scalars.unwrap().collect().await.unwrap()[0]),
+        [["1.0", "ascii", "24", "528"]]
+    );
+    let aggregates = table().aggregate(vec![], vec![entropy_agg(text())]).unwrap();
+    assert_eq!(cells(&aggregates.collect().await.unwrap()[0]), [["1.0"]]);
+}
+
+#[tokio::test]
+async fn aggregates_charge_the_memory_pool() {
+    use datafusion::execution::disk_manager::{DiskManagerBuilder, DiskManagerMode};
+
+    let no_disk = DiskManagerBuilder::default().with_mode(DiskManagerMode::Disabled);
+    let runtime =
+        RuntimeEnvBuilder::new().with_memory_limit(8 << 20, 1.0).with_disk_manager_builder(no_disk);
+    let ctx = SessionContext::new_with_config_rt(
+        SessionConfig::new().with_target_partitions(1),
+        runtime.build_arc().unwrap(),
+    );
+    bytefusion::register_all(&ctx).unwrap();
+    let sql =
+        |groups| format!("SELECT entropy_agg('a') FROM range(20000) GROUP BY value % {groups}");
+    assert_eq!(query(&ctx, &sql(100)).await.num_rows(), 100);
+    let message = error(&ctx, &sql(20_000)).await;
+    assert!(message.contains("Resources exhausted"), "{message}");
+}

@@ -1,0 +1,83 @@
+//! Files of other writers, in the folder that `BYTEFUSION_TEST_DATA` names.
+
+use std::fs;
+
+use bytefusion_kernels::is_bytes;
+use datafusion::arrow::array::AsArray;
+use datafusion::arrow::datatypes::Float64Type;
+use datafusion::prelude::SessionContext;
+
+use crate::columns::*;
+use crate::{query, reference, session, try_query};
+
+fn folder(name: &str) -> String {
+    format!("{}/{name}", std::env::var("BYTEFUSION_TEST_DATA").expect("BYTEFUSION_TEST_DATA"))
+}
+
+/// Checks the functions on one column against the references, and returns the column.
+async fn check_column(ctx: &SessionContext, column: &str, table: &str) -> Rows {
+    let sql = format!(
+        "SELECT arrow_cast(b, 'LargeBinary'), entropy(b), encoding_name(b), try_snappy_decode(b),
+                sketch_delta(sketch_bytes(''), sketch_bytes(b))['changed']
+         FROM (SELECT \"{column}\" AS b FROM {table})"
+    );
+    let found = query(ctx, &sql).await;
+    let rows = byte_rows(found.column(0));
+    assert_close(&numbers::<Float64Type>(found.column(1)), &expected(&rows, reference::entropy));
+    assert!(
+        found
+            .column(2)
+            .as_string::<i32>()
+            .iter()
+            .eq(expected(&rows, reference::encoding_by_evidence))
+    );
+    assert!(
+        byte_rows(found.column(3))
+            .into_iter()
+            .eq(expected(&rows, reference::snappy_decode).into_iter().map(Option::flatten))
+    );
+    let defaults =
+        reference::SketchParameters { k: 8, buckets: 256, exponent_bits: 6, seed: 12_345 };
+    let changed = |row: &[u8]| {
+        reference::sketch_changes(&[0; 256], &reference::sketch_registers(row, defaults))[0]
+    };
+    assert!(
+        found
+            .column(4)
+            .as_primitive::<datafusion::arrow::datatypes::Int64Type>()
+            .iter()
+            .eq(expected(&rows, changed))
+    );
+    rows
+}
+
+#[tokio::test]
+#[ignore = "needs outside data"]
+async fn every_byte_column_of_the_parquet_files() {
+    let ctx = session();
+    let mut columns = 0;
+    for entry in fs::read_dir(folder("parquet")).unwrap() {
+        let table = format!("'{}'", entry.unwrap().path().display());
+        // DataFusion itself cannot read all of them.
+        let Ok(whole) = try_query(&ctx, &format!("SELECT * FROM {table}")).await else { continue };
+        for field in whole.schema().fields().iter().filter(|field| is_bytes(field.data_type())) {
+            assert_eq!(check_column(&ctx, field.name(), &table).await.len(), whole.num_rows());
+            columns += 1;
+        }
+    }
+    assert!(columns >= 30, "{columns}");
+}
+
+#[tokio::test]
+#[ignore = "needs outside data"]
+async fn the_corpus_through_read_blob() {
+    let mut found =
+        check_column(&session(), "content", &format!("read_blob('{}')", folder("corpus"))).await;
+    let mut files: Rows = fs::read_dir(folder("corpus"))
+        .unwrap()
+        .map(|entry| fs::read(entry.unwrap().path()).ok())
+        .collect();
+    found.sort();
+    files.sort();
+    assert!(found == files);
+}
