@@ -52,7 +52,9 @@ def main() -> None:
         (top / "bin").mkdir(parents=True)
         subprocess.run(["cp", "-r", "--parents", *FILES, top], cwd=ROOT, check=True)
         if arguments.data:
-            subprocess.run(["cp", "-r", "--no-preserve=mode", arguments.data, top / "data"], check=True)
+            subprocess.run(
+                ["cp", "-r", "--no-preserve=mode", arguments.data, top / "data"], check=True
+            )
         for name in arguments.only or PROGRAMS.values():
             subprocess.run(["strip", "-o", top / "bin" / name, programs[name]], check=True)
         # The programs share most of their code, which a window this wide finds.
