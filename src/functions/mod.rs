@@ -48,8 +48,8 @@ functions! {
         sketch::SKETCH_DELTA => sketch_delta(base, child);
         sketch::SKETCH_PATCH => sketch_patch(base, patch);
         sketch::SKETCH_REGISTERS => sketch_registers(s);
-        snappy::SNAPPY_DECODE => snappy_decode(b);
-        snappy::TRY_SNAPPY_DECODE => try_snappy_decode(b);
+        snappy::SNAPPY_DECODE => snappy_decode(b) and snappy_decode_with(b, format);
+        snappy::TRY_SNAPPY_DECODE => try_snappy_decode(b) and try_snappy_decode_with(b, format);
     }
 }
 

@@ -6,6 +6,7 @@ use datafusion::common::runtime::SpawnedTask;
 use datafusion::common::{exec_datafusion_err, plan_err};
 use datafusion::error::Result;
 use futures::{StreamExt, TryStreamExt};
+use globset::GlobMatcher;
 use object_store::path::Path;
 use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt};
 
@@ -35,7 +36,7 @@ impl Lister<'_> {
             && let Some(glob) = self.location.glob()?
             && let Some(root) = &glob.root
         {
-            let mut found = self.folder(&root.path, glob.descends).await?;
+            let mut found = self.folder(&root.path, glob.folders.as_deref()).await?;
             found.retain(|meta| glob.matcher.is_match(root.relative(&meta.location)));
             files = named(root, found);
         }
@@ -48,25 +49,51 @@ impl Lister<'_> {
 
     async fn file_or_folder(&self, path: &Path) -> Result<Vec<ObjectMeta>> {
         if path.as_ref().is_empty() {
-            return self.folder(path, true).await;
+            return self.folder(path, None).await;
         }
         match self.store.head(path).await {
             Ok(meta) => Ok(vec![meta]),
-            Err(object_store::Error::NotFound { .. }) => self.folder(path, true).await,
+            Err(object_store::Error::NotFound { .. }) => self.folder(path, None).await,
             Err(error) => Err(self.failed(error)),
         }
     }
 
-    /// The folder's files. Those of its subfolders are there if `descend` is set, and may be if not.
-    async fn folder(&self, path: &Path, descend: bool) -> Result<Vec<ObjectMeta>> {
-        let listed = match descend {
-            true => self.store.list(Some(path)).try_collect().await,
-            false => self.store.list_with_delimiter(Some(path)).await.map(|level| level.objects),
+    /// The files below `path`. Given `subfolders`, it may leave out those that they do not lead to.
+    async fn folder(
+        &self,
+        path: &Path,
+        subfolders: Option<&[GlobMatcher]>,
+    ) -> Result<Vec<ObjectMeta>> {
+        let listed = match subfolders {
+            None => self.store.list(Some(path)).try_collect().await,
+            Some(subfolders) => self.follow(path, subfolders).await,
         };
         match listed {
             Err(_) if self.skip_unreadable && self.location.is_local() => self.readable(path).await,
             listed => listed.map_err(|error| self.failed(error)),
         }
+    }
+
+    async fn follow(
+        &self,
+        path: &Path,
+        subfolders: &[GlobMatcher],
+    ) -> object_store::Result<Vec<ObjectMeta>> {
+        let mut pending = vec![(path.clone(), subfolders)];
+        let mut files = Vec::new();
+        while let Some((folder, subfolders)) = pending.pop() {
+            let level = self.store.list_with_delimiter(Some(&folder)).await?;
+            let Some((next, deeper)) = subfolders.split_first() else {
+                files.extend(level.objects);
+                continue;
+            };
+            let leads_on =
+                |folder: &Path| folder.filename().is_some_and(|name| next.is_match(name));
+            pending.extend(
+                level.common_prefixes.into_iter().filter(leads_on).map(|folder| (folder, deeper)),
+            );
+        }
+        Ok(files)
     }
 
     /// Lists a local folder past the entries that cannot be read.

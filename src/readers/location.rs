@@ -27,8 +27,9 @@ pub(super) struct Glob {
     /// The folder before the first segment with a wildcard, if it may exist.
     pub root: Option<Root>,
     pub matcher: GlobMatcher,
-    /// Whether it can match below that folder's own files.
-    pub descends: bool,
+    /// A matcher for each level of subfolders on the way to the files, unless the pattern leaves
+    /// their number open.
+    pub folders: Option<Vec<GlobMatcher>>,
 }
 
 impl Location {
@@ -85,11 +86,18 @@ impl Location {
         };
         let folder_end = self.path[..wildcard].rfind('/').map_or(0, |slash| slash + 1);
         let (folder, pattern) = self.path.split_at(folder_end);
-        let glob = GlobBuilder::new(pattern).literal_separator(true).build();
+        let compile = |pattern| {
+            let glob = GlobBuilder::new(pattern).literal_separator(true).build();
+            glob.map(|glob| glob.compile_matcher())
+        };
+        // A slash inside braces leaves a segment that does not compile.
+        let mut segments: Vec<_> = pattern.split('/').collect();
+        segments.pop();
+        let folders = segments.into_iter().map(compile).collect::<Result<Vec<_>, _>>();
         Ok(Some(Glob {
             root: self.root(folder)?,
-            matcher: glob.map_err(|error| plan_datafusion_err!("{error}"))?.compile_matcher(),
-            descends: pattern.contains('/') || pattern.contains("**"),
+            matcher: compile(pattern).map_err(|error| plan_datafusion_err!("{error}"))?,
+            folders: folders.ok().filter(|_| !pattern.contains("**")),
         }))
     }
 

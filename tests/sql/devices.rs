@@ -55,3 +55,13 @@ async fn without_the_gpu_gpu_fails_with_the_reason_and_auto_answers() {
         assert_eq!(lines(&ctx, &sql).await, ["1.0"]);
     }
 }
+
+#[tokio::test]
+async fn a_prepared_aggregate_follows_the_setting() {
+    let ctx = session();
+    query(&ctx, "SET bytefusion.gpu_index = 1000").await;
+    query(&ctx, "SET bytefusion.device = gpu").await;
+    query(&ctx, "PREPARE p AS SELECT entropy_agg(CAST(value AS VARCHAR)) FROM range(2)").await;
+    query(&ctx, "SET bytefusion.device = cpu").await;
+    assert_eq!(lines(&ctx, "EXECUTE p").await, ["1.0"]);
+}

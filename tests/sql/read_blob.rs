@@ -48,7 +48,7 @@ async fn a_path_may_be_a_file_a_folder_or_a_glob() {
         "sub/deep/d.bin",
     ];
     let folder = Folder::with(&names);
-    let cases: [(&str, &[&str]); 11] = [
+    let cases: [(&str, &[&str]); 13] = [
         ("", &names),
         ("a.bin", &["a.bin"]),
         ("sub", &["sub/c.bin", "sub/deep/d.bin"]),
@@ -59,6 +59,8 @@ async fn a_path_may_be_a_file_a_folder_or_a_glob() {
         ("?.{txt,bin}", &["a.bin", "b.txt"]),
         ("r[1].bin", &["r[1].bin"]),
         (names[3], &[names[3]]),
+        ("s*/d*/*", &["sub/deep/d.bin"]),
+        ("{a.bin,sub/c.bin}", &["a.bin", "sub/c.bin"]),
         ("sub/**", &["sub/c.bin", "sub/deep/d.bin"]),
     ];
     for (path, expected) in cases {
@@ -177,4 +179,26 @@ async fn the_stores_of_the_app_are_used() {
     );
     assert_eq!(lines(&ctx, &sizes("/logs?/*.txt")).await, ["memory://bucket/logs2/c.txt 5"]);
     assert_eq!(lines(&ctx, &sizes("")).await.len(), 3);
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn a_glob_does_not_enter_folders_that_it_cannot_match() {
+    let folder = Folder::with(&["a/x.txt", "a/deep/line\nbreak"]);
+    assert_eq!(lines(&session(), &contents_of(&folder.path("*/x.txt"))).await, ["a/x.txt"]);
+}
+
+#[tokio::test]
+async fn a_filter_on_content_runs_inside_the_scan() {
+    let folder = Folder::with(&["aa", "ab", "ba", "cc", "dd"]);
+    let ctx = session();
+    let from = format!("FROM read_blob('{}') WHERE entropy(content)", folder.path(""));
+    let sql = format!("SELECT size, encoding_name(content) {from} > 0");
+    let plan = ctx.sql(&sql).await.unwrap().create_physical_plan().await.unwrap();
+    assert_eq!(plan.name(), "DataSourceExec");
+    assert_eq!(lines(&ctx, &sql).await, ["2 ascii", "2 ascii"]);
+    assert_eq!(lines(&ctx, &format!("SELECT count(*) {from} = 0")).await, ["3"]);
+    assert_eq!(lines(&ctx, &format!("SELECT size {from} > 0 LIMIT 2")).await, ["2", "2"]);
+    let mean = format!("(SELECT avg(entropy(content)) {from} >= 0)");
+    assert_eq!(lines(&ctx, &format!("SELECT count(*) {from} > {mean}")).await, ["2"]);
 }

@@ -76,6 +76,14 @@ pub struct Flags {
 }
 
 impl Flags {
+    pub fn from_arguments() -> Self {
+        // SQL that opens with a comment is not a flag.
+        Self::parse_from(std::env::args_os().map(|argument| match argument.to_str() {
+            Some(sql) if sql.starts_with("-- ") => format!(" {sql}").into(),
+            _ => argument,
+        }))
+    }
+
     pub fn has_scripts(&self) -> bool {
         !self.command.is_empty() || !self.file.is_empty()
     }

@@ -9,7 +9,6 @@ mod session;
 use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
 
-use clap::Parser;
 use datafusion::error::{DataFusionError, Result};
 
 use flags::Flags;
@@ -24,7 +23,7 @@ async fn main() -> ExitCode {
     let filter = env_logger::Env::default().default_filter_or("error,bytefusion=warn");
     env_logger::Builder::from_env(filter).format_timestamp(None).format_target(false).init();
 
-    match run(Flags::parse()).await {
+    match run(Flags::from_arguments()).await {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) if reader_has_left(&error) => ExitCode::SUCCESS,
         Err(error) => {

@@ -41,12 +41,14 @@ pub async fn run(session: &Session) -> Result<()> {
             log::info!("cannot save the history: {error}");
         }
         tokio::select! {
+            // A busy query uses up the task's turn, after which the signal would not be polled.
+            biased;
+            _ = tokio::signal::ctrl_c() => note("Interrupted"),
             outcome = answer(session, &line) => match outcome {
                 Ok(Next::Quit) => return Ok(()),
                 Ok(Next::Prompt) => {}
                 Err(error) => report(&error),
             },
-            _ = tokio::signal::ctrl_c() => note("Interrupted"),
         }
     }
 }
@@ -78,6 +80,8 @@ async fn answer(session: &Session, line: &str) -> Result<Next> {
         Ok(Command::DescribeTableStmt(table)) => {
             session.execute(&format!("DESCRIBE {table}")).await?
         }
+        Ok(Command::SearchFunctions(name)) => note(&describe_function(session, &name)?),
+        Ok(Command::ListFunctions) => note(&function_names(session)),
         Ok(Command::OutputFormat(None)) => note(&format!("The format is {:?}.", options.format)),
         Ok(Command::OutputFormat(Some(setting))) => match setting.parse::<OutputFormat>() {
             Ok(setting) => setting.execute(&mut options)?,
@@ -87,4 +91,24 @@ async fn answer(session: &Session, line: &str) -> Result<Next> {
     }
     *session.print_options.lock() = options;
     Ok(Next::Prompt)
+}
+
+fn function_names(session: &Session) -> String {
+    let state = session.session_state();
+    let names = state.scalar_functions().keys().chain(state.aggregate_functions().keys());
+    let mut names: Vec<_> = names.map(String::as_str).collect();
+    names.sort_unstable();
+    names.join(" ")
+}
+
+fn describe_function(session: &Session, name: &str) -> Result<String> {
+    let (state, name) = (session.session_state(), name.to_lowercase());
+    let scalar = state.scalar_functions().get(&name).and_then(|udf| udf.documentation());
+    let aggregate = state.aggregate_functions().get(&name).and_then(|udf| udf.documentation());
+    let Some(manual) = scalar.or(aggregate) else {
+        return exec_err!("there is no help for '{name}'; \\h lists the functions");
+    };
+    let arguments = manual.arguments.iter().flatten();
+    let arguments: String = arguments.map(|(name, text)| format!("\n  {name}: {text}")).collect();
+    Ok(format!("{}\n{}{arguments}", manual.syntax_example, manual.description))
 }

@@ -80,7 +80,7 @@ fn standard_output_carries_results_alone() {
         run(&["--format", "csv", "-c", "SET bytefusion.gpu_index = 0; SELECT entropy('ab') AS e"]);
     assert_eq!(outcome.stdout, "e\n1.0\n");
     assert!(outcome.stderr.starts_with("1 row in "), "{outcome:?}");
-    assert_eq!(run(&["-q", "-c", "SELECT 1"]).stderr, "");
+    assert_eq!(run(&["-q", "-c", "-- a note\nSELECT 1"]).stderr, "");
 }
 
 #[test]

@@ -8,6 +8,10 @@ const SHORT_BYTES: usize = 512;
 /// different tables.
 const TABLES: usize = 4;
 
+/// The processor's own prefetching stops at each page, and the increments keep it from looking
+/// far ahead.
+const PREFETCH_BYTES: usize = 1024;
+
 /// What a value's total weight gains when a count goes from the index to the next.
 static WEIGHT_STEPS: [u64; SHORT_BYTES] = {
     let mut steps = [0; SHORT_BYTES];
@@ -92,18 +96,21 @@ impl Default for Tables {
 impl Tables {
     #[inline]
     fn count(&mut self, bytes: &[u8]) {
-        let (blocks, rest) = bytes.as_chunks::<16>();
-        for block in blocks {
+        let (lines, rest) = bytes.as_chunks::<64>();
+        for line in lines {
+            prefetch(line.as_ptr().wrapping_add(PREFETCH_BYTES));
             // One load for four bytes leaves the load ports to the increments.
-            for word in block.as_chunks::<TABLES>().0 {
+            for word in line.as_chunks::<TABLES>().0 {
                 let word = u32::from_le_bytes(*word);
                 for (index, table) in self.0.iter_mut().enumerate() {
                     table[usize::from((word >> (8 * index)) as u8)] += 1;
                 }
             }
         }
-        for (index, &byte) in rest.iter().enumerate() {
-            self.0[index % TABLES][usize::from(byte)] += 1;
+        for bytes in rest.chunks(TABLES) {
+            for (table, &byte) in self.0.iter_mut().zip(bytes) {
+                table[usize::from(byte)] += 1;
+            }
         }
     }
 
@@ -116,5 +123,15 @@ impl Tables {
         for (count, sum) in counts.iter_mut().zip(self.sums()) {
             *count += u64::from(sum);
         }
+    }
+}
+
+#[inline(always)]
+fn prefetch(_address: *const u8) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch is a hint, which never faults.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        _mm_prefetch(_address.cast(), _MM_HINT_T0);
     }
 }

@@ -33,6 +33,8 @@ struct State {
     /// Stagings whose arenas were freed to make room.
     spare: Vec<Staging>,
     lent_bytes: usize,
+    /// How many threads are making a station. The driver serves them one after another.
+    builders: usize,
 }
 
 impl State {
@@ -53,20 +55,23 @@ impl State {
         Some(station)
     }
 
-    /// Frees one idle arena, since the new one replaces it, and more if the budget demands.
-    fn make_room(&mut self, budget: usize) {
+    /// Gives up one idle arena, since the new one replaces it, and more if the budget demands.
+    fn make_room(&mut self, budget: usize) -> Vec<Allocation> {
+        let mut stale = Vec::new();
         while let Some((station, _)) = self.idle.pop() {
             self.spare.push(station.staging);
+            stale.push(station.arena);
             if self.lent_bytes + self.idle_bytes() <= budget {
                 break;
             }
         }
+        stale
     }
 }
 
 impl Pool {
     /// A station whose arena has at least `bytes`, which is at most `budget`. If others hold too
-    /// much of the budget, this waits for them, or gives `None` if it may not.
+    /// much of the budget or are busy allocating, this waits for them, or gives `None` if it may not.
     pub fn take(&self, bytes: usize, budget: usize, may_wait: bool) -> Result<Option<Station>> {
         let step = ARENA_STEP_BYTES.min(bytes.next_power_of_two());
         let arena_bytes = bytes.next_multiple_of(step).min(budget);
@@ -75,7 +80,7 @@ impl Pool {
             if let Some(station) = state.take_idle(bytes, budget) {
                 return Ok(Some(station));
             }
-            if state.lent_bytes + arena_bytes <= budget {
+            if state.lent_bytes + arena_bytes <= budget && (may_wait || state.builders == 0) {
                 break;
             }
             if !may_wait {
@@ -84,19 +89,24 @@ impl Pool {
             self.returned.wait(&mut state);
         }
         state.lent_bytes += arena_bytes;
-        state.make_room(budget);
-        let spare = state.spare.pop();
+        state.builders += 1;
+        let stale = state.make_room(budget);
+        let stale_bytes: usize = stale.iter().map(|arena| arena.bytes).sum();
+        state.lent_bytes += stale_bytes;
         drop(state);
 
-        let station = spare.map_or_else(Staging::new, Ok).and_then(|staging| {
-            let arena = Allocation::new(arena_bytes)?;
-            Ok(Some(Station { staging, arena }))
+        // Freeing waits for the GPU, so it happens outside the lock. Until then the bytes count.
+        drop(stale);
+        let station = Allocation::new(arena_bytes).and_then(|arena| {
+            let spare = self.state.lock().spare.pop();
+            Ok(Station { staging: spare.map_or_else(Staging::new, Ok)?, arena })
         });
-        if station.is_err() {
-            self.state.lock().lent_bytes -= arena_bytes;
-            self.returned.notify_all();
-        }
-        station
+
+        let mut state = self.state.lock();
+        state.builders -= 1;
+        state.lent_bytes -= stale_bytes + if station.is_err() { arena_bytes } else { 0 };
+        self.returned.notify_all();
+        station.map(Some)
     }
 
     /// Takes back a station whose stream has no work left.

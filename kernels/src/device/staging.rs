@@ -19,6 +19,10 @@ const SLOT_BYTES: usize = 1 << 20;
 /// Enough reads in flight to fill the link, and few enough to leave the GPU to other kernels.
 const COPY_WARPS: usize = 256;
 
+/// A smaller upload would still be in the core's own cache when the GPU reads it, and fetching it
+/// from there is slower than from memory.
+const CACHED_UPLOAD_BYTES: usize = 512 << 10;
+
 static MODULE: Module = Module { name: "staging", ptx: include_str!("../../ptx/staging.ptx") };
 pub(super) static COPY: Kernel = MODULE.kernel(c"staging_copy");
 
@@ -101,7 +105,10 @@ impl Staging {
                 let (taken, filled);
                 (taken, part) = part.split_at(part.len().min(room.len()));
                 (filled, room) = room.split_at_mut(taken.len());
-                filled.copy_from_slice(taken);
+                match bytes < CACHED_UPLOAD_BYTES {
+                    true => copy_past_cache(filled, taken),
+                    false => filled.copy_from_slice(taken),
+                }
             }
             // SAFETY: the caller vouches for `to`, and the slot is not written until it is free.
             unsafe { self.copy(copy, to + start as u64, self.slot(slot) as Address, length) }?;
@@ -178,4 +185,45 @@ impl Staging {
 fn even_step(bytes: usize) -> usize {
     let chunks = bytes.div_ceil(SLOT_BYTES).max(1);
     bytes.div_ceil(chunks).next_multiple_of(64).max(64)
+}
+
+#[cfg(target_arch = "x86_64")]
+fn copy_past_cache(to: &mut [u8], from: &[u8]) {
+    use std::arch::x86_64::{__m128i, _mm_loadu_si128, _mm_sfence, _mm_stream_si128};
+
+    // For less, the fence costs more than the cache does.
+    const MIN_BYTES: usize = 16 << 10;
+
+    if from.len() < MIN_BYTES {
+        return to.copy_from_slice(from);
+    }
+    let (head, vectors, tail) = bytemuck::pod_align_to_mut::<u8, __m128i>(to);
+    head.copy_from_slice(&from[..head.len()]);
+    tail.copy_from_slice(&from[from.len() - tail.len()..]);
+    for (vector, source) in vectors.iter_mut().zip(from[head.len()..].as_chunks::<16>().0) {
+        // SAFETY: both are references to 16 bytes, `vector` is aligned, and the fence follows.
+        unsafe { _mm_stream_si128(vector, _mm_loadu_si128(source.as_ptr().cast())) };
+    }
+    // SAFETY: every x86-64 processor has the instruction.
+    unsafe { _mm_sfence() };
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+fn copy_past_cache(to: &mut [u8], from: &[u8]) {
+    to.copy_from_slice(from);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_copy_past_the_cache_is_exact_at_every_alignment() {
+        let from: Vec<u8> = (0..20_003u32).map(|index| (index % 251) as u8).collect();
+        for skew in 0..16 {
+            let mut to = vec![0xff; from.len() + 16];
+            copy_past_cache(&mut to[skew..skew + from.len()], &from);
+            assert_eq!(to, [&vec![0xff; skew][..], &from, &vec![0xff; 16 - skew]].concat());
+        }
+    }
 }

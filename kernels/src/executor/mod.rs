@@ -122,7 +122,7 @@ impl Executor {
         let piece = work.cut(rest, self.piece_bytes(gpu));
         if work.footprint(piece.clone()) > self.budget(gpu) || !work.job.gpu_can_win(piece.clone())
         {
-            return self.on_cpu(work, piece.clone()).map(|_| piece.end);
+            return self.on_cpu(work, short.clone()).map(|_| short.end);
         }
 
         let bytes = work.input_bytes(piece.clone());
@@ -135,11 +135,12 @@ impl Executor {
                     pace::record(shape, Device::Gpu, bytes, time);
                     return Ok(piece.end);
                 }
-                Ok(None) => piece,
+                Ok(None) => short,
                 Err(fault @ Error::Gpu(_)) => {
                     static WARNING: Once = Once::new();
                     WARNING.call_once(|| log::warn!("{fault}; using the CPU instead"));
                     self.cpu.fallbacks += 1;
+                    pace::record_fault(shape);
                     piece
                 }
                 Err(error) => return Err(error),
@@ -162,7 +163,7 @@ impl Executor {
         Ok(time)
     }
 
-    /// Returns how long the work itself took, or `None` if `auto` found the device's memory in use.
+    /// Returns how long the work itself took, or `None` if `auto` would have to wait for memory.
     fn on_gpu<J: Job<N>, const N: usize>(
         &mut self,
         gpu: &'static Gpu,

@@ -56,6 +56,10 @@ pub(super) fn record(shape: Shape, device: Device, bytes: usize, time: Duration)
     PACES.lock().entry(shape).or_default().record(device, bytes, time.as_secs_f64());
 }
 
+pub(super) fn record_fault(shape: Shape) {
+    PACES.lock().entry(shape).or_default().record_fault();
+}
+
 struct Pace {
     /// Seconds a byte.
     cpu: Option<f64>,
@@ -108,6 +112,12 @@ impl Pace {
             self.credit += seconds;
         }
     }
+
+    /// A GPU that fails counts as the slower device until a trial succeeds.
+    fn record_fault(&mut self) {
+        let (cpu, gpu) = self.costs();
+        self.gpu = Some(gpu.max(2.0 * cpu));
+    }
 }
 
 #[cfg(test)]
@@ -150,6 +160,19 @@ mod tests {
         assert_eq!(pace.leader(), Device::Cpu);
         overhead(&mut pace, 1.0, 0.4, 300);
         assert_eq!(pace.leader(), Device::Gpu);
+    }
+
+    #[test]
+    fn a_gpu_that_keeps_failing_is_seldom_tried() {
+        let (mut pace, mut attempts) = (Pace::default(), 0);
+        for _ in 0..1000 {
+            if pace.next_turn(PIECE, TRIAL) == Turn::Gpu {
+                attempts += 1;
+                pace.record_fault();
+            }
+            pace.record(Device::Cpu, PIECE, PIECE as f64 * 3e-9);
+        }
+        assert!((2..20).contains(&attempts), "{attempts}");
     }
 
     #[test]

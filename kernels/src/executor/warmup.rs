@@ -8,8 +8,8 @@ use parking_lot::Mutex;
 
 use crate::device::{Gpu, Module};
 
-/// A GPU takes a third of a second to start and a tenth to shut down. Work that has kept the CPU
-/// busy for this long is likely to repay that, and anything shorter never pays for it.
+/// Starting a GPU takes up to a third of a second, slows the busy cores by a fifth meanwhile, and
+/// delays the exit by a tenth of a second. Work that ends sooner than this would only pay that.
 const BUSY_BEFORE_START: Duration = Duration::from_millis(200);
 
 static STATE: Mutex<State> =

@@ -5,6 +5,7 @@ mod gpu;
 mod raw;
 
 use std::ops::Range;
+use std::str::FromStr;
 
 use arrow_array::{Array, ArrayRef};
 use arrow_buffer::NullBufferBuilder;
@@ -14,13 +15,38 @@ use crate::device::{DeviceColumn, Module, Worker};
 use crate::executor::Job;
 use crate::{Error, Executor, Result, bytes_result_type};
 
+/// How a value is laid out.
+#[derive(Debug, Default, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Format {
+    /// Whichever of the other formats it has.
+    #[default]
+    Auto,
+    /// One block, without any framing.
+    Raw,
+}
+
+impl FromStr for Format {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        match name.to_ascii_lowercase().as_str() {
+            "auto" => Ok(Self::Auto),
+            "raw" => Ok(Self::Raw),
+            _ => Err(Error::Argument(format!("unknown format '{name}'; use 'auto' or 'raw'"))),
+        }
+    }
+}
+
 /// Decodes each value, as the input's [`bytes_result_type`]. The first bad row fails the call.
-pub fn decode(executor: &mut Executor, array: &dyn Array) -> Result<ArrayRef> {
+pub fn decode(executor: &mut Executor, array: &dyn Array, format: Format) -> Result<ArrayRef> {
+    let (Format::Auto | Format::Raw) = format;
     decode_rows(executor, array, OnDamage::Fail)
 }
 
 /// Like [`decode`], but a bad row gives NULL. Limits and faults of the GPU are still errors.
-pub fn try_decode(executor: &mut Executor, array: &dyn Array) -> Result<ArrayRef> {
+pub fn try_decode(executor: &mut Executor, array: &dyn Array, format: Format) -> Result<ArrayRef> {
+    let (Format::Auto | Format::Raw) = format;
     decode_rows(executor, array, OnDamage::Null)
 }
 

@@ -47,7 +47,7 @@ fn run_all(executor: &mut Executor, values: &[Vec<u8>]) -> Vec<ArrayRef> {
         bytes::entropy(executor, &array),
         bytes::byte_histogram(executor, &array),
         grouped.into_lists(),
-        snappy::decode(executor, &blocks),
+        snappy::decode(executor, &blocks, snappy::Format::Raw),
         encoding::encoding_id(executor, &array, Method::Auto),
         encoding::encoding_id(executor, &array, Method::Histogram),
         sketch::registers(executor, &sketches),

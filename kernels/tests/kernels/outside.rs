@@ -54,7 +54,7 @@ fn raw_snappy_cases() {
     cases.retain(|case| case["container"] == "raw");
     assert!(cases.len() >= 20);
     for case in cases {
-        match snappy::decode(&mut executor(), &binary([unhex(&case["hex"])])) {
+        match snappy::decode(&mut executor(), &binary([unhex(&case["hex"])]), snappy::Format::Raw) {
             Ok(decoded) => assert!(
                 byte_rows(&decoded) == [Some(unhex(&case["expected_hex"]))],
                 "{}",
@@ -81,8 +81,12 @@ fn raw_snappy_files_of_other_encoders() {
         ("snappy/snzip/raw/house.jpg.raw", "snappy/snzip/house.jpg"),
         ("snappy/generated/urls.10K.raw", "corpus/urls.10K"),
     ];
-    let decoded =
-        snappy::decode(&mut executor(), &binary(files.map(|(block, _)| read(block)))).unwrap();
+    let decoded = snappy::decode(
+        &mut executor(),
+        &binary(files.map(|(block, _)| read(block))),
+        snappy::Format::Raw,
+    )
+    .unwrap();
     assert!(byte_rows(&decoded) == files.map(|(_, plain)| Some(read(plain))));
 }
 

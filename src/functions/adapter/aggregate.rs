@@ -109,12 +109,15 @@ impl<S: GroupState> AggregateUDFImpl for Adapter<S> {
         AggregateOrderSensitivity::Insensitive
     }
 
+    /// A prepared statement is optimized again when it runs, and its settings may have changed.
     fn simplify(&self) -> Option<AggregateFunctionSimplification> {
-        let function = self.session.is_none().then_some(self.declared.function)?;
+        let (function, bound_to) = (self.declared.function, self.session.clone());
         Some(Box::new(move |mut call, context| {
             let session = Some(SessionOptions::of(context.config_options())?);
-            let bound = Self { declared: Declared::new(function), session };
-            call.func = Arc::new(AggregateUDF::new_from_impl(bound));
+            if session != bound_to {
+                let bound = Self { declared: Declared::new(function), session };
+                call.func = Arc::new(AggregateUDF::new_from_impl(bound));
+            }
             Ok(Expr::AggregateFunction(call))
         }))
     }

@@ -99,14 +99,15 @@ impl Definition {
         }
     }
 
-    /// `Any` lets every type through without a cast, for [`Self::check_types`] to judge. `Exact`
-    /// is there because `SHOW FUNCTIONS` lists nothing else.
+    /// `Exact` is there because `SHOW FUNCTIONS` lists nothing else. The other forms let every call
+    /// through without a cast, for [`Self::check_types`] to judge.
     fn signature(&self) -> Signature {
-        let forms = (self.required()..=self.parameters.len()).flat_map(|count| {
+        let listed = (self.required()..=self.parameters.len()).map(|count| {
             let types =
                 self.parameters[..count].iter().map(|parameter| parameter.takes.expected().1);
-            [TypeSignature::Exact(types.collect()), TypeSignature::Any(count)]
+            TypeSignature::Exact(types.collect())
         });
+        let forms = listed.chain([TypeSignature::VariadicAny, TypeSignature::Nullary]);
         let mut signature = Signature::one_of(forms.collect(), Volatility::Immutable);
         let names = self.parameters.iter().map(|parameter| parameter.name.to_owned());
         signature.parameter_names = Some(names.collect());
@@ -115,7 +116,7 @@ impl Definition {
 
     pub(super) fn check_types(&self, types: &[DataType]) -> Result<()> {
         if !(self.required()..=self.parameters.len()).contains(&types.len()) {
-            return plan_err!("{} cannot take {} arguments", self.syntax(), types.len());
+            return plan_err!("wrong number of arguments for {}: {}", self.syntax(), types.len());
         }
         for (Parameter { name, takes, .. }, data_type) in self.parameters.iter().zip(types) {
             if !takes.accepts(data_type) {

@@ -1,8 +1,16 @@
-use bytefusion_kernels::{bytes_result_type, snappy};
+use bytefusion_kernels::bytes_result_type;
+use bytefusion_kernels::snappy::{self, Format};
 
-use crate::functions::adapter::{Definition, Parameter, Runs, Scalar};
+use crate::functions::adapter::{Definition, Parameter, Runs, Scalar, Takes};
 
-const BLOCK: Parameter = Parameter::bytes("b", "A raw Snappy block, without any framing.");
+const PARAMETERS: &[Parameter] = &[
+    Parameter::bytes("b", "Snappy data."),
+    Parameter {
+        name: "format",
+        takes: Takes::Name { default: "auto" },
+        description: "`'raw'` or `'auto'`. Both read one raw block, without any framing.",
+    },
+];
 
 pub(crate) static SNAPPY_DECODE: Scalar = Scalar {
     definition: Definition {
@@ -11,12 +19,14 @@ pub(crate) static SNAPPY_DECODE: Scalar = Scalar {
         description: "The decoded bytes. Bad data fails the query with one of `truncated`, \
             `bad_varint`, `bad_offset`, `length_mismatch` and `trailing_bytes`. Only `CASE` keeps \
             a row away from the call; `WHERE` may not.",
-        parameters: &[BLOCK],
+        parameters: PARAMETERS,
         runs: Runs::OnEitherDevice,
         example: "SELECT CAST(snappy_decode(x'09086861210903') AS VARCHAR) AS text;",
     },
-    plan: |types, _| Ok(bytes_result_type(&types[0])),
-    run: |executor, arguments| snappy::decode(executor, &arguments.column(0)?),
+    plan: |types, constants| constants.name::<Format>(1).map(|_| bytes_result_type(&types[0])),
+    run: |executor, arguments| {
+        arguments.for_each_name(1, |values, format| snappy::decode(executor, values, format))
+    },
 };
 
 pub(crate) static TRY_SNAPPY_DECODE: Scalar = Scalar {
@@ -25,11 +35,13 @@ pub(crate) static TRY_SNAPPY_DECODE: Scalar = Scalar {
         family: super::FAMILY,
         description: "Like `snappy_decode`, but NULL for bad data. Limits and device faults are \
             still errors.",
-        parameters: &[BLOCK],
+        parameters: PARAMETERS,
         runs: Runs::OnEitherDevice,
         example: "SELECT b, try_snappy_decode(b) AS decoded\n\
             FROM (VALUES (x'02046869'), (x'6869')) AS t(b);",
     },
-    plan: |types, _| Ok(bytes_result_type(&types[0])),
-    run: |executor, arguments| snappy::try_decode(executor, &arguments.column(0)?),
+    plan: |types, constants| constants.name::<Format>(1).map(|_| bytes_result_type(&types[0])),
+    run: |executor, arguments| {
+        arguments.for_each_name(1, |values, format| snappy::try_decode(executor, values, format))
+    },
 };

@@ -5,7 +5,6 @@ mod source;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use datafusion::arrow::array::AsArray;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::catalog::{Session, TableFunctionArgs, TableFunctionImpl, TableProvider};
 use datafusion::common::stats::Precision;
@@ -60,21 +59,12 @@ impl TableProvider for Blobs {
         TableType::Temporary
     }
 
+    /// A filter above the scan would gather its batches into ones of 8,192 files.
     fn supports_filters_pushdown(
         &self,
         filters: &[&Expr],
     ) -> Result<Vec<TableProviderFilterPushDown>> {
-        let schema = self.schema();
-        let content = schema.field(CONTENT).name();
-        let support = |filter: &&Expr| match filter
-            .column_refs()
-            .iter()
-            .any(|column| column.name() == content)
-        {
-            true => TableProviderFilterPushDown::Unsupported,
-            false => TableProviderFilterPushDown::Exact,
-        };
-        Ok(filters.iter().map(support).collect())
+        Ok(vec![TableProviderFilterPushDown::Exact; filters.len()])
     }
 
     async fn scan(
@@ -90,11 +80,19 @@ impl TableProvider for Blobs {
         let store = session.runtime_env().object_store(&store_url)?;
         let lister = Lister { location: &self.0, store, skip_unreadable };
         let files = lister.files().await.map_err(|error| error.context(NAME))?;
-        let mut files = keep_matching(session, files, filters)?;
+        let schema = DFSchema::try_from(self.schema())?;
+        let content = schema.field(CONTENT).name();
+        let (on_content, on_listing) = (filters.iter().cloned()).partition::<Vec<_>, _>(|filter| {
+            filter.column_refs().iter().any(|column| column.name() == content)
+        });
+        let mut files = keep_matching(session, files, on_listing)?;
+        let filter = conjunction(on_content)
+            .map(|filter| session.create_physical_expr(filter, &schema))
+            .transpose()?;
 
-        let opens_files = projection.is_none_or(|columns| columns.contains(&CONTENT));
+        let projects_content = projection.is_none_or(|columns| columns.contains(&CONTENT));
         let mut statistics = Statistics::new_unknown(&self.schema());
-        statistics.num_rows = if opens_files && skip_unreadable {
+        statistics.num_rows = if filter.is_some() || (projects_content && skip_unreadable) {
             Precision::Inexact(files.len())
         } else {
             files.truncate(limit.unwrap_or(usize::MAX));
@@ -109,19 +107,21 @@ impl TableProvider for Blobs {
             let group = index % groups.len();
             groups[group].push(file.with_extension(bundle));
         }
-        let config =
-            FileScanConfigBuilder::new(store_url, Arc::new(BlobSource::new(skip_unreadable)))
-                .with_file_groups(groups)
-                .with_statistics(statistics)
-                .with_limit(limit)
-                .with_projection_indices(projection.cloned())?;
+        let config = FileScanConfigBuilder::new(
+            store_url,
+            Arc::new(BlobSource::new(filter, skip_unreadable)),
+        )
+        .with_file_groups(groups)
+        .with_statistics(statistics)
+        .with_limit(limit)
+        .with_projection_indices(projection.cloned())?;
         Ok(DataSourceExec::from_data_source(config.build()))
     }
 }
 
 /// Applies the filters that need no content.
-fn keep_matching(session: &dyn Session, files: Vec<File>, filters: &[Expr]) -> Result<Vec<File>> {
-    let Some(filter) = conjunction(filters.iter().cloned()) else {
+fn keep_matching(session: &dyn Session, files: Vec<File>, filters: Vec<Expr>) -> Result<Vec<File>> {
+    let Some(filter) = conjunction(filters) else {
         return Ok(files);
     };
     let columns = source::columns_without_content();
@@ -130,11 +130,8 @@ fn keep_matching(session: &dyn Session, files: Vec<File>, filters: &[Expr]) -> R
     let mut verdicts = Vec::with_capacity(files.len());
     for files in files.chunks(session.config().batch_size()) {
         let batch = source::batch(files, Vec::new(), &columns)?;
-        let matches = filter.evaluate(&batch)?.into_array(files.len())?;
-        match matches.as_boolean_opt() {
-            Some(matches) => verdicts.extend(matches.iter().map(|verdict| verdict == Some(true))),
-            None => verdicts.extend(files.iter().map(|_| false)),
-        }
+        let matches = source::matches(&filter, &batch)?;
+        verdicts.extend(matches.iter().map(|verdict| verdict == Some(true)));
     }
     Ok(files.into_iter().zip(verdicts).filter_map(|(file, keep)| keep.then_some(file)).collect())
 }

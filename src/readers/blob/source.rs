@@ -1,13 +1,15 @@
 //! Reads bundles of files as batches. To DataFusion's scan each bundle is one file, which gives
 //! `read_blob` its work stealing and lets functions of `content` run inside the scan.
 
+use std::fmt;
 use std::sync::{Arc, LazyLock};
 
 use datafusion::arrow::array::{
-    ArrayRef, Int64Array, LargeBinaryArray, RecordBatch, RecordBatchOptions, StringArray,
-    TimestampMicrosecondArray,
+    ArrayRef, AsArray, BooleanArray, Int64Array, LargeBinaryArray, RecordBatch, RecordBatchOptions,
+    StringArray, TimestampMicrosecondArray,
 };
 use datafusion::arrow::buffer::{Buffer, OffsetBuffer};
+use datafusion::arrow::compute::{cast, filter_record_batch};
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef, TimeUnit};
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::common::{exec_err, internal_datafusion_err};
@@ -19,8 +21,9 @@ use datafusion::datasource::table_schema::TableSchema;
 use datafusion::error::Result;
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::projection::ProjectionExprs;
-use datafusion::physical_plan::apply_expression_roots;
+use datafusion::physical_expr_common::physical_expr::fmt_sql;
 use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
+use datafusion::physical_plan::{DisplayFormatType, apply_expression_roots};
 use datafusion_datasource::projection::{ProjectionOpener, SplitProjection};
 use futures::{FutureExt, StreamExt, stream};
 use object_store::{ObjectStore, ObjectStoreExt};
@@ -76,6 +79,12 @@ pub(super) fn batch(
     Ok(RecordBatch::try_new_with_options(Arc::new(schema().project(columns)?), arrays, &options)?)
 }
 
+pub(super) fn matches(filter: &Arc<dyn PhysicalExpr>, batch: &RecordBatch) -> Result<BooleanArray> {
+    let verdicts = filter.evaluate(batch)?.into_array(batch.num_rows())?;
+    // A filter that is just NULL has that type.
+    Ok(cast(&verdicts, &DataType::Boolean)?.as_boolean().clone())
+}
+
 fn content_array(contents: &[Buffer]) -> LargeBinaryArray {
     let data = match contents {
         [only] => only.clone(),
@@ -91,15 +100,23 @@ pub(super) struct Bundle(pub Vec<File>);
 pub(super) struct BlobSource {
     schema: TableSchema,
     projection: SplitProjection,
+    /// Over all columns of the table.
+    filter: Option<Arc<dyn PhysicalExpr>>,
     skip_unreadable: bool,
     metrics: ExecutionPlanMetricsSet,
 }
 
 impl BlobSource {
-    pub fn new(skip_unreadable: bool) -> Self {
+    pub fn new(filter: Option<Arc<dyn PhysicalExpr>>, skip_unreadable: bool) -> Self {
         let schema = TableSchema::from(schema());
         let projection = SplitProjection::unprojected(&schema);
-        Self { schema, projection, skip_unreadable, metrics: ExecutionPlanMetricsSet::new() }
+        Self {
+            schema,
+            projection,
+            filter,
+            skip_unreadable,
+            metrics: ExecutionPlanMetricsSet::new(),
+        }
     }
 }
 
@@ -111,7 +128,12 @@ impl FileSource for BlobSource {
         _: usize,
     ) -> Result<Arc<dyn FileOpener>> {
         let columns = self.projection.file_indices.clone();
-        let opener = BundleOpener { store, columns, skip_unreadable: self.skip_unreadable };
+        let opener = BundleOpener {
+            store,
+            columns,
+            filter: self.filter.clone(),
+            skip_unreadable: self.skip_unreadable,
+        };
         ProjectionOpener::try_new(
             self.projection.clone(),
             Arc::new(opener),
@@ -148,6 +170,16 @@ impl FileSource for BlobSource {
         "blob"
     }
 
+    fn fmt_extra(&self, format: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
+        match (&self.filter, format) {
+            (None, _) => Ok(()),
+            (Some(filter), DisplayFormatType::TreeRender) => {
+                writeln!(f, "predicate={}", fmt_sql(filter.as_ref()))
+            }
+            (Some(filter), _) => write!(f, ", predicate={filter}"),
+        }
+    }
+
     /// A file is one value, so it cannot be cut into byte ranges.
     fn supports_repartitioning(&self) -> bool {
         false
@@ -157,7 +189,8 @@ impl FileSource for BlobSource {
         &self,
         visit: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
     ) -> Result<TreeNodeRecursion> {
-        apply_expression_roots(self.projection.source.iter(), visit)
+        let projected = self.projection.source.iter().map(|projection| &projection.expr);
+        apply_expression_roots(projected.chain(&self.filter), visit)
     }
 }
 
@@ -165,6 +198,7 @@ impl FileSource for BlobSource {
 struct BundleOpener {
     store: Arc<dyn ObjectStore>,
     columns: Vec<usize>,
+    filter: Option<Arc<dyn PhysicalExpr>>,
     skip_unreadable: bool,
 }
 
@@ -180,7 +214,7 @@ impl FileOpener for BundleOpener {
 
 impl BundleOpener {
     async fn read(self, files: Vec<File>) -> Result<RecordBatch> {
-        if !self.columns.contains(&CONTENT) {
+        if self.filter.is_none() && !self.columns.contains(&CONTENT) {
             return batch(&files, Vec::new(), &self.columns);
         }
         let reads = files.into_iter().map(|file| read_file(Arc::clone(&self.store), file));
@@ -198,7 +232,11 @@ impl BundleOpener {
                 Err(error) => return exec_err!("{NAME}: cannot read '{}': {error}", file.filename),
             }
         }
-        batch(&files, contents, &self.columns)
+        let Some(filter) = &self.filter else {
+            return batch(&files, contents, &self.columns);
+        };
+        let whole = batch(&files, contents, &[FILENAME, CONTENT, SIZE, LAST_MODIFIED])?;
+        Ok(filter_record_batch(&whole.project(&self.columns)?, &matches(filter, &whole)?)?)
     }
 }
 
