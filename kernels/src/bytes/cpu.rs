@@ -35,7 +35,13 @@ pub(super) fn entropy(value: &[u8]) -> f64 {
     }
     let mut tables = Tables::default();
     tables.count(value);
-    let weights = tables.sums().iter().map(|&count| weight(count.into())).sum();
+    let counts = tables.sums();
+    let weights = if value.len() < WEIGHTS.len() {
+        // Every count is in the table, and the sum is at most the weight of the length.
+        counts.iter().map(|&count| WEIGHTS[count as usize]).sum::<u64>().into()
+    } else {
+        counts.iter().map(|&count| weight(count.into())).sum()
+    };
     entropy_from_weights(value.len() as u64, weights)
 }
 

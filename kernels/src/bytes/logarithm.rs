@@ -11,7 +11,8 @@ const FRACTION_BITS: usize = cuda_constant(super::gpu::SOURCE, "FRACTION_BITS");
 const SERIES_TERMS: usize = cuda_constant(super::gpu::SOURCE, "SERIES_TERMS");
 const ONE: f64 = (1u64 << FRACTION_BITS) as f64;
 
-const TABLED_COUNTS: usize = 4096;
+/// From 0 up to and including 4 KiB.
+const TABLED_COUNTS: usize = 4097;
 
 pub(super) static WEIGHTS: [u64; TABLED_COUNTS] = {
     let mut weights = [0; TABLED_COUNTS];
