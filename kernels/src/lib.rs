@@ -23,6 +23,7 @@ mod column;
 mod device;
 mod error;
 mod executor;
+mod names;
 
 pub use column::{bytes_result_type, is_bytes};
 pub use device::{GpuInfo, gpus};

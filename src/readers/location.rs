@@ -90,9 +90,9 @@ impl Location {
             let glob = GlobBuilder::new(pattern).literal_separator(true).build();
             glob.map(|glob| glob.compile_matcher())
         };
-        // A slash inside braces leaves a segment that does not compile.
         let mut segments: Vec<_> = pattern.split('/').collect();
         segments.pop();
+        // A slash inside braces leaves a segment that does not compile.
         let folders = segments.into_iter().map(compile).collect::<Result<Vec<_>, _>>();
         Ok(Some(Glob {
             root: self.root(folder)?,

@@ -191,7 +191,7 @@ fn even_step(bytes: usize) -> usize {
 fn copy_past_cache(to: &mut [u8], from: &[u8]) {
     use std::arch::x86_64::{__m128i, _mm_loadu_si128, _mm_sfence, _mm_stream_si128};
 
-    // For less, the fence costs more than the cache does.
+    // Each call ends with a fence, which scattered short rows would pay one by one.
     const MIN_BYTES: usize = 16 << 10;
 
     if from.len() < MIN_BYTES {

@@ -15,6 +15,7 @@ pub use ids::name;
 use crate::column::{Column, Values};
 use crate::device::{DeviceColumn, Module, Worker};
 use crate::executor::Job;
+use crate::names::choose;
 use crate::{Error, Executor, Result};
 
 /// How an encoding is detected.
@@ -34,13 +35,7 @@ impl FromStr for Method {
     type Err = Error;
 
     fn from_str(name: &str) -> Result<Self> {
-        match name.to_ascii_lowercase().as_str() {
-            "auto" => Ok(Self::Auto),
-            "histogram" => Ok(Self::Histogram),
-            _ => {
-                Err(Error::Argument(format!("unknown method '{name}'; use 'auto' or 'histogram'")))
-            }
-        }
+        choose("method", name, &[("auto", Self::Auto), ("histogram", Self::Histogram)])
     }
 }
 

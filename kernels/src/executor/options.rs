@@ -1,6 +1,7 @@
 use std::fmt;
 use std::str::FromStr;
 
+use crate::names::choose;
 use crate::{Error, Result};
 
 /// Where kernels run. The choice never changes a result.
@@ -30,12 +31,7 @@ impl FromStr for Device {
     type Err = Error;
 
     fn from_str(name: &str) -> Result<Self> {
-        [Self::Auto, Self::Gpu, Self::Cpu]
-            .into_iter()
-            .find(|device| device.to_string().eq_ignore_ascii_case(name))
-            .ok_or_else(|| {
-                Error::Argument(format!("unknown device '{name}'; use 'auto', 'gpu' or 'cpu'"))
-            })
+        choose("device", name, &[("auto", Self::Auto), ("gpu", Self::Gpu), ("cpu", Self::Cpu)])
     }
 }
 

@@ -13,6 +13,7 @@ use arrow_buffer::NullBufferBuilder;
 use crate::column::{Column, Values, bytes_array, reserved};
 use crate::device::{DeviceColumn, Module, Worker};
 use crate::executor::Job;
+use crate::names::choose;
 use crate::{Error, Executor, Result, bytes_result_type};
 
 /// How a value is laid out.
@@ -30,11 +31,7 @@ impl FromStr for Format {
     type Err = Error;
 
     fn from_str(name: &str) -> Result<Self> {
-        match name.to_ascii_lowercase().as_str() {
-            "auto" => Ok(Self::Auto),
-            "raw" => Ok(Self::Raw),
-            _ => Err(Error::Argument(format!("unknown format '{name}'; use 'auto' or 'raw'"))),
-        }
+        choose("format", name, &[("auto", Self::Auto), ("raw", Self::Raw)])
     }
 }
 
