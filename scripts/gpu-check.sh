@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # Runs an unpacked bundle (see bundle.py) on a GPU host.
+# Set BYTEFUSION_BENCH_NVCOMP to the path of libnvcomp.so.6 to measure beside it.
 # Usage: gpu-check.sh [tests] [sanitize] [bench]; without arguments, all three.
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -22,7 +23,7 @@ sanitize() {
     echo "compute-sanitizer $tool"
     BYTEFUSION_DEVICE=gpu BYTEFUSION_SANITIZE=1 PROPTEST_CASES=4 \
       compute-sanitizer --tool "$tool" --error-exitcode 1 \
-      bin/test-kernels --quiet --test-threads 1 "${ignored[@]}" --skip gpu::
+      bin/test-kernels --quiet --test-threads 1 "${ignored[@]}" --skip gpu:: --skip gibibytes
   done
 }
 

@@ -19,12 +19,14 @@ pub mod encoding;
 pub mod sketch;
 pub mod snappy;
 
+mod choice;
 mod column;
 mod device;
 mod error;
 mod executor;
 mod names;
 
+pub use choice::Choice;
 pub use column::{bytes_result_type, is_bytes};
 pub use device::{GpuInfo, gpus};
 pub use error::{Error, Result};

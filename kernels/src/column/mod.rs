@@ -4,13 +4,14 @@ mod output;
 mod values;
 
 use arrow_array::{Array, ArrayRef, UInt64Array, cast::AsArray};
+use arrow_buffer::NullBuffer;
 use arrow_schema::DataType;
 
 pub use output::bytes_result_type;
-pub(crate) use output::{bytes_array, list_array, list_items, reserved};
+pub(crate) use output::{bytes_array, grow, list_array, list_items, reserved, text_array};
 pub(crate) use values::Values;
 
-use crate::Result;
+use crate::{Choice, Error, Result};
 
 /// Whether kernels read arrays of this type: binary or text in any layout, a dictionary of
 /// those, or NULL.
@@ -21,6 +22,13 @@ pub fn is_bytes(data_type: &DataType) -> bool {
         Utf8 | LargeUtf8 | Utf8View | Null => true,
         Dictionary(_, values) => is_bytes(values),
         _ => false,
+    }
+}
+
+fn same_rows(left: usize, right: usize) -> Result<()> {
+    match left == right {
+        true => Ok(()),
+        false => Err(Error::Argument(format!("the arguments have {left} and {right} rows"))),
     }
 }
 
@@ -53,6 +61,15 @@ impl<'a> Column<'a> {
             })
             .collect();
         Ok(Self { values: Values::scattered(used, None), keys: Some(keys) })
+    }
+
+    /// For a function that also takes `choice`. If that differs by row, equal entries of a
+    /// dictionary need not give equal results, so each row is a value of its own.
+    pub fn with_choice<T>(array: &'a dyn Array, choice: Choice<T>) -> Result<Self> {
+        let Choice::Each(choices) = choice else { return Self::new(array) };
+        same_rows(array.len(), choices.len())?;
+        let chosen: NullBuffer = choices.iter().map(Option::is_some).collect();
+        Ok(Self { values: Values::new(array)?.masked(Some(&chosen)), keys: None })
     }
 
     /// The number of rows in the array.

@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use arrow_array::builder::make_view;
-use arrow_array::{Array, ArrayRef, BinaryViewArray, LargeBinaryArray, ListArray};
+use arrow_array::{Array, ArrayRef, BinaryViewArray, LargeBinaryArray, ListArray, StringArray};
 use arrow_buffer::{Buffer, NullBuffer, OffsetBuffer};
 use arrow_schema::{DataType, Field};
 
@@ -23,11 +23,26 @@ pub fn bytes_result_type(input: &DataType) -> DataType {
 /// An empty vector with room for `items`, or an error where `Vec` would abort the process.
 pub(crate) fn reserved<T>(items: usize) -> Result<Vec<T>> {
     let mut vector = Vec::new();
-    vector.try_reserve_exact(items).map_err(|_| {
-        let bytes = items.saturating_mul(size_of::<T>());
+    grow(&mut vector, items).map(|()| vector)
+}
+
+/// Makes room for `items` more, or fails where `Vec` would abort the process.
+pub(crate) fn grow<T>(vector: &mut Vec<T>, items: usize) -> Result<()> {
+    vector.try_reserve(items).map_err(|_| {
+        let bytes = vector.len().saturating_add(items).saturating_mul(size_of::<T>());
         Error::TooLarge(format!("there is no memory for a result of {bytes} bytes"))
-    })?;
-    Ok(vector)
+    })
+}
+
+/// A Utf8 array, or an error where Arrow would panic.
+pub(crate) fn text_array(rows: &[Option<impl AsRef<str>>]) -> Result<ArrayRef> {
+    let bytes: usize = rows.iter().flatten().map(|text| text.as_ref().len()).sum();
+    if bytes as u64 > MAX_OFFSET {
+        return Err(Error::TooLarge(format!(
+            "{bytes} bytes of text do not fit one Utf8 array, which holds {MAX_OFFSET}"
+        )));
+    }
+    Ok(Arc::new(rows.iter().map(Option::as_ref).collect::<StringArray>()))
 }
 
 /// Wraps values that lie end to end in `data`, without a copy, as one of the

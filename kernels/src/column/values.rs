@@ -55,13 +55,7 @@ impl<'a> Values<'a> {
 
     /// Two columns of one length, each NULL wherever either is.
     pub fn pair(left: &'a dyn Array, right: &'a dyn Array) -> Result<[Self; 2]> {
-        if left.len() != right.len() {
-            return Err(Error::Argument(format!(
-                "the arguments have {} and {} rows",
-                left.len(),
-                right.len()
-            )));
-        }
+        super::same_rows(left.len(), right.len())?;
         let left = Self::new(left)?.masked(right.logical_nulls().as_ref());
         let right = Self::new(right)?.masked(left.nulls());
         Ok([left, right])

@@ -6,8 +6,7 @@ use super::WARP_LANES;
 use super::driver::{Function, Stream};
 use crate::{Error, Result};
 
-/// Small blocks keep few teams waiting for the slowest row among them.
-const BLOCK_THREADS: usize = 128;
+const BLOCK_THREADS: usize = cuda_constant(include_str!("warp.cuh"), "BLOCK_THREADS");
 
 /// The most shared memory a block asks for. Every supported GPU runs two such blocks at once.
 const BLOCK_SHARED_BYTES: usize = 32 << 10;

@@ -15,7 +15,7 @@ use crate::{Error, Result};
 const BUFFER_ALIGNMENT: usize = 256;
 
 /// How many buffers one piece of work may align without having counted the gaps.
-const MAX_BUFFERS: usize = 16;
+const MAX_BUFFERS: usize = 32;
 
 /// compute-sanitizer cannot see one buffer overrun another inside an arena. With this variable
 /// set, each buffer is an allocation of its own.
@@ -47,6 +47,10 @@ pub(crate) struct DeviceBuffer<'w, T> {
 impl<T> DeviceBuffer<'_, T> {
     pub(super) fn new(address: Address, len: usize) -> Self {
         Self { address, len, items: PhantomData }
+    }
+
+    pub fn len(&self) -> usize {
+        self.len
     }
 
     /// The buffer as a kernel's argument.
@@ -104,12 +108,15 @@ impl Worker {
 
     pub fn zeroed<T: Pod>(&self, len: usize) -> Result<DeviceBuffer<'_, T>> {
         let buffer = self.allocate(len)?;
-        if len > 0 {
-            let mut station = self.station();
-            // SAFETY: the buffer is this long, and the worker finishes its stream before it ends.
-            unsafe { station.staging.queue().zero(buffer.address, len * size_of::<T>()) }?;
+        self.clear(&buffer).map(|()| buffer)
+    }
+
+    pub fn clear<T: Pod>(&self, buffer: &DeviceBuffer<T>) -> Result<()> {
+        if buffer.len == 0 {
+            return Ok(());
         }
-        Ok(buffer)
+        // SAFETY: the buffer is this long, and the worker finishes its stream before it ends.
+        unsafe { self.station().staging.queue().zero(buffer.address, buffer.len * size_of::<T>()) }
     }
 
     pub fn upload<T: Pod>(&self, items: &[T]) -> Result<DeviceBuffer<'_, T>> {
@@ -139,6 +146,11 @@ impl Worker {
         let bytes = buffer.len * size_of::<T>();
         self.downloaded_bytes.update(|total| total + bytes as u64);
         Ok(())
+    }
+
+    /// Waits for all launches.
+    pub fn wait(&self) -> Result<()> {
+        self.station().staging.finish()
     }
 
     /// Queues a kernel. An empty grid launches nothing.

@@ -1,13 +1,82 @@
-use super::raw::{self, Damage, Element};
+//! Decodes pieces with `snap`, and falls back on the plain reader for what that refuses.
 
-/// Decodes `block` into `out`, which has the declared length, or is empty if the preamble is bad.
+use super::container::{Content, Piece, for_each_piece};
+use super::damage::Damage;
+use super::encode::push_varint;
+use super::format::Format;
+use super::raw::{self, Element};
+
+/// Buffers that are reused from piece to piece.
+#[derive(Default)]
+pub(super) struct Decoder {
+    block: Vec<u8>,
+    decoded: Vec<u8>,
+}
+
+impl Decoder {
+    /// Appends the decoded value to `out`. After damage, a part of it may be there.
+    #[inline]
+    pub fn decode(
+        &mut self,
+        value: &[u8],
+        layout: Format,
+        out: &mut Vec<u8>,
+    ) -> Result<(), Damage> {
+        for_each_piece(value, layout, |piece| decode_piece(value, &piece, &mut self.block, out))
+    }
+
+    /// Finds the damage that [`Self::decode`] would, and holds no more than one piece.
+    pub fn check(&mut self, value: &[u8], layout: Format) -> Result<(), Damage> {
+        for_each_piece(value, layout, |piece| {
+            // Only a checksum needs the bytes, and a large piece earns its memory by being valid.
+            let is_small = piece.decoded_bytes <= MAX_UNCHECKED_BYTES;
+            if !is_small {
+                raw::walk(value, piece.body.clone(), piece.decoded_bytes as u64, |_, _| {})?;
+            }
+            if is_small || piece.checksum.is_some() {
+                self.decoded.clear();
+                decode_piece(value, &piece, &mut self.block, &mut self.decoded)?;
+            }
+            Ok(())
+        })
+    }
+}
+
+/// Up to this size, decoding a piece is the quickest way to check it.
+const MAX_UNCHECKED_BYTES: usize = 1 << 20;
+
 #[inline]
-pub(super) fn decode(block: &[u8], out: &mut [u8]) -> Result<(), Damage> {
-    if !out.is_empty() && snap::raw::Decoder::new().decompress(block, out).is_ok() {
+fn decode_piece(
+    value: &[u8],
+    piece: &Piece,
+    block: &mut Vec<u8>,
+    out: &mut Vec<u8>,
+) -> Result<(), Damage> {
+    let (first, body) = (out.len(), &value[piece.body.clone()]);
+    match piece.content {
+        Content::Stored => out.extend_from_slice(body),
+        Content::Block { start } => expand(value, piece, &value[start..piece.body.end], out)?,
+        Content::Elements => {
+            block.clear();
+            push_varint(block, piece.decoded_bytes);
+            block.extend_from_slice(body);
+            expand(value, piece, block, out)?;
+        }
+    }
+    piece.checksum.map_or(Ok(()), |checksum| checksum.verify(&out[first..]))
+}
+
+/// `block` is the piece as a raw block.
+#[inline]
+fn expand(value: &[u8], piece: &Piece, block: &[u8], out: &mut Vec<u8>) -> Result<(), Damage> {
+    let first = out.len();
+    out.resize(first + piece.decoded_bytes, 0);
+    let out = &mut out[first..];
+    if snap::raw::Decoder::new().decompress(block, out).is_ok() {
         return Ok(());
     }
     // `snap` also refuses a valid block whose last literal is short but has a length field.
-    raw::walk(block, |start, element| match element {
+    raw::walk(value, piece.body.clone(), out.len() as u64, |start, element| match element {
         Element::Literal(bytes) => out[start..start + bytes.len()].copy_from_slice(bytes),
         Element::Copy { offset, length } => {
             (start..start + length).for_each(|at| out[at] = out[at - offset]);

@@ -1,27 +1,232 @@
+//! Lists the pieces of some rows for snappy.cu, and runs its kernels on them.
+
+use bytemuck::{Pod, Zeroable};
+
+use super::checksum::Crc;
+use super::container::{self, Content};
+use super::raw::{self, Element};
 use crate::Result;
-use crate::device::{DeviceBuffer, DeviceColumn, Grid, Kernel, Module, WARP_LANES, Worker};
+use crate::device::{
+    DeviceBuffer, DeviceColumn, Grid, Kernel, Module, WARP_LANES, Worker, cuda_constant,
+};
 
 pub(super) static MODULE: Module =
     Module { name: "snappy", ptx: include_str!("../../ptx/snappy.ptx") };
-static DECODE: Kernel = MODULE.kernel(c"snappy_decode");
+static LINK: Kernel = MODULE.kernel(c"snappy_link");
+static CHAIN: Kernel = MODULE.kernel(c"snappy_chain");
+static CUT: Kernel = MODULE.kernel(c"snappy_cut");
+static FRAGMENTS: Kernel = MODULE.kernel(c"snappy_fragments");
+static PIECES: Kernel = MODULE.kernel(c"snappy_pieces");
+static CHECKSUMS: Kernel = MODULE.kernel(c"snappy_checksums");
 
-pub(super) struct Decoded<'w> {
-    pub column: DeviceColumn<'w>,
-    /// 1 for a row that decoded to exactly its room, and otherwise 0.
-    pub valid: DeviceBuffer<'w, u8>,
+const FRAGMENT_BYTES: usize = cuda_constant(include_str!("snappy.cu"), "FRAGMENT_BYTES");
+const LARGE_PIECE_BYTES: usize = cuda_constant(include_str!("snappy.cu"), "LARGE_PIECE_BYTES");
+const LINK_TILE_BYTES: usize = cuda_constant(include_str!("snappy.cu"), "LINK_TILE_BYTES");
+const SPAN_BYTES: usize = cuda_constant(include_str!("crc.cuh"), "SPAN_BYTES");
+
+// These are the structs of the same names in snappy.cu.
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Piece {
+    input: u64,
+    input_bytes: u64,
+    output: u64,
+    output_bytes: u32,
+    is_stored: u32,
 }
 
-/// Decodes each block into the room between two `offsets`.
-pub(super) fn decode<'w>(
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct CheckedSpan {
+    piece: u32,
+    spans_after: u32,
+    expected: u32,
+    is_castagnoli: u32,
+}
+
+#[derive(Clone, Copy, Default, Pod, Zeroable)]
+#[repr(C)]
+struct Large {
+    piece: u32,
+    first_tile: u32,
+    first_fragment: u32,
+}
+
+type Link = [u64; 4];
+type Cut = u64;
+type Verdict = u64;
+const _: () = assert!(size_of::<Piece>() == 32 && size_of::<Large>() == 12);
+
+/// How many warps of each kind a piece takes.
+struct Shares {
+    tiles: usize,
+    fragments: usize,
+    spans: usize,
+}
+
+impl Shares {
+    #[inline]
+    fn of(piece: &container::Piece) -> Self {
+        let is_large = usize::from(piece.decoded_bytes > LARGE_PIECE_BYTES);
+        let is_checked = usize::from(piece.checksum.is_some());
+        Self {
+            tiles: is_large * piece.body.len().div_ceil(LINK_TILE_BYTES),
+            fragments: is_large * piece.decoded_bytes.div_ceil(FRAGMENT_BYTES),
+            spans: is_checked * piece.decoded_bytes.div_ceil(SPAN_BYTES).max(1),
+        }
+    }
+}
+
+/// The most device memory that a piece takes, besides its input and output.
+#[inline]
+pub(super) fn scratch_bytes(piece: &container::Piece) -> usize {
+    let Shares { tiles, fragments, spans } = Shares::of(piece);
+    (size_of::<Piece>() + size_of::<Verdict>() + 2 * size_of::<Large>())
+        + tiles * size_of::<Link>()
+        + fragments * size_of::<Cut>()
+        + spans * size_of::<CheckedSpan>()
+}
+
+/// From this size on, a piece that one warp must decode whole costs more than a look at it.
+pub(super) const PROBED_BYTES: usize = 8 << 20;
+
+/// Whether the first elements of a huge piece show that it will not decode in fragments.
+pub(super) fn defies_cutting(value: &[u8], piece: &container::Piece) -> bool {
+    if piece.decoded_bytes < PROBED_BYTES {
+        return false;
+    }
+    let (body, mut crosses) = (&piece.body, false);
+    let head = body.start..body.end.min(body.start + FRAGMENT_BYTES + FRAGMENT_BYTES / 4);
+    // The walk ends in an error where the head does.
+    let _ = raw::walk(value, head, piece.decoded_bytes as u64, |start, element| {
+        let (back, length) = match element {
+            Element::Literal(bytes) => (0, bytes.len()),
+            Element::Copy { offset, length } => (offset, length),
+        };
+        crosses |= (start - back) / FRAGMENT_BYTES != (start + length - 1) / FRAGMENT_BYTES;
+    });
+    crosses
+}
+
+#[derive(Default)]
+pub(super) struct PieceList {
+    pieces: Vec<Piece>,
+    spans: Vec<CheckedSpan>,
+    large: Vec<Large>,
+    /// How many tiles and fragments there are so far.
+    totals: Large,
+}
+
+impl PieceList {
+    pub fn len(&self) -> usize {
+        self.pieces.len()
+    }
+
+    /// Adds a piece of the value that starts at `value` in the input column. Its bytes go to
+    /// `output` in the output column.
+    #[inline]
+    pub fn push(&mut self, piece: &container::Piece, value: u64, output: u64) {
+        let (index, shares) = (self.pieces.len() as u32, Shares::of(piece));
+        self.pieces.push(Piece {
+            input: value + piece.body.start as u64,
+            input_bytes: piece.body.len() as u64,
+            output,
+            output_bytes: piece.decoded_bytes as u32,
+            is_stored: u32::from(piece.content == Content::Stored),
+        });
+        if let Some(checksum) = piece.checksum {
+            self.spans.extend((0..shares.spans as u32).map(|spans_after| CheckedSpan {
+                piece: index,
+                spans_after,
+                expected: checksum.expected,
+                is_castagnoli: u32::from(checksum.crc == Crc::Castagnoli),
+            }));
+        }
+        if shares.fragments > 0 {
+            self.large.push(Large { piece: index, ..self.totals });
+            self.totals.first_tile += shares.tiles as u32;
+            self.totals.first_fragment += shares.fragments as u32;
+        }
+    }
+
+    /// # Safety
+    /// Each piece lies inside `input`, and has room of its own inside `output`.
+    pub unsafe fn upload<'w>(
+        mut self,
+        worker: &'w Worker,
+        input: &DeviceColumn,
+        output: &DeviceColumn,
+    ) -> Result<Decoding<'w>> {
+        let large_pieces = self.large.len();
+        self.large.extend((large_pieces > 0).then_some(self.totals));
+        let verdicts = worker.allocate(self.pieces.len())?;
+        let links = worker.allocate(self.totals.first_tile as usize)?;
+        let cuts = worker.allocate(self.totals.first_fragment as usize)?;
+        Ok(Decoding {
+            pieces: [
+                input.data::<u8>().address(),
+                output.data::<u8>().address(),
+                worker.upload(&self.pieces)?.address(),
+                verdicts.address(),
+            ],
+            splitting: [
+                worker.upload(&self.large)?.address(),
+                large_pieces as u64,
+                links.address(),
+                cuts.address(),
+            ],
+            spans: worker.upload(&self.spans)?,
+            worker,
+            large_pieces,
+            verdicts,
+            links,
+            cuts,
+        })
+    }
+}
+
+/// A list of pieces on the device.
+pub(super) struct Decoding<'w> {
     worker: &'w Worker,
-    blocks: &DeviceColumn,
-    offsets: &[u64],
-) -> Result<Decoded<'w>> {
-    let column = DeviceColumn::allocate(worker, offsets)?;
-    assert_eq!(column.rows(), blocks.rows());
-    let valid = worker.allocate(blocks.rows())?;
-    let grid = Grid::new(blocks.rows(), WARP_LANES);
-    // SAFETY: each row has its room and its flag, and the kernel checks every element against them.
-    unsafe { worker.launch(&DECODE, grid, (blocks.layout(), column.layout(), valid.address())) }?;
-    Ok(Decoded { column, valid })
+    /// `Pieces` and `Splitting` in snappy.cu.
+    pieces: [u64; 4],
+    splitting: [u64; 4],
+    large_pieces: usize,
+    spans: DeviceBuffer<'w, CheckedSpan>,
+    verdicts: DeviceBuffer<'w, Verdict>,
+    links: DeviceBuffer<'w, Link>,
+    cuts: DeviceBuffer<'w, Cut>,
+}
+
+impl Decoding<'_> {
+    /// Queues the kernels. They write all the room of each piece, with zeros if it is bad.
+    pub fn launch(&self) -> Result<()> {
+        let Self { worker, pieces, splitting, spans, verdicts, links, cuts, .. } = self;
+        let warps = |count| Grid::new(count, WARP_LANES);
+        worker.clear(verdicts)?;
+        worker.clear(cuts)?;
+        // SAFETY: `upload` sized each buffer for these grids, its caller vouched for the pieces,
+        // and the kernels check every element against its piece.
+        unsafe {
+            for (kernel, count) in [
+                (&LINK, links.len()),
+                (&CHAIN, self.large_pieces),
+                (&CUT, links.len()),
+                (&FRAGMENTS, cuts.len()),
+            ] {
+                worker.launch(kernel, warps(count), (*pieces, *splitting))?;
+            }
+            worker.launch(&PIECES, warps(verdicts.len()), (*pieces, verdicts.len() as u64))?;
+            let arguments = (*pieces, spans.address(), spans.len() as u64);
+            worker.launch(&CHECKSUMS, warps(spans.len()), arguments)
+        }
+    }
+
+    /// Waits for the kernels, and lists the pieces that are damaged or fail their checksum.
+    pub fn bad_pieces(&self) -> Result<Vec<usize>> {
+        let mut verdicts = Vec::with_capacity(self.verdicts.len());
+        self.worker.download(&self.verdicts, &mut verdicts)?;
+        Ok((0..verdicts.len()).filter(|&piece| verdicts[piece] != 0).collect())
+    }
 }

@@ -1,163 +1,160 @@
-//! Decoding of raw Snappy blocks.
+//! Snappy in the layouts that it is stored in.
+//!
+//! A format is one [`Format`] for the whole array, or a [`Choice`] with one for each row.
 
+mod checksum;
+mod container;
 mod cpu;
+mod damage;
+mod encode;
+mod explain;
+mod format;
 mod gpu;
+mod job;
+mod plan;
 mod raw;
+mod timing;
 
-use std::ops::Range;
-use std::str::FromStr;
+use std::sync::Arc;
 
-use arrow_array::{Array, ArrayRef};
-use arrow_buffer::NullBufferBuilder;
+use arrow_array::{Array, ArrayRef, Int64Array};
+use arrow_buffer::NullBuffer;
 
-use crate::column::{Column, Values, bytes_array, reserved};
-use crate::device::{DeviceColumn, Module, Worker};
-use crate::executor::Job;
-use crate::names::choose;
-use crate::{Error, Executor, Result, bytes_result_type};
+pub use format::Format;
+use job::{Decode, Goal};
+use plan::Plan;
+/// For this project's benchmark. It is no part of the API, and may change in any release.
+#[doc(hidden)]
+pub use timing::time_kernels;
 
-/// How a value is laid out.
-#[derive(Debug, Default, Clone, Copy, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Format {
-    /// Whichever of the other formats it has.
-    #[default]
-    Auto,
-    /// One block, without any framing.
-    Raw,
-}
+use crate::column::{Column, Values, bytes_array, grow, text_array};
+use crate::{Choice, Executor, Result, bytes_result_type};
 
-impl FromStr for Format {
-    type Err = Error;
-
-    fn from_str(name: &str) -> Result<Self> {
-        choose("format", name, &[("auto", Self::Auto), ("raw", Self::Raw)])
-    }
-}
-
-/// Decodes each value, as the input's [`bytes_result_type`]. The first bad row fails the call.
-pub fn decode(executor: &mut Executor, array: &dyn Array, format: Format) -> Result<ArrayRef> {
-    let (Format::Auto | Format::Raw) = format;
-    decode_rows(executor, array, OnDamage::Fail)
+/// Decodes each value and verifies its checksums, as the input's [`bytes_result_type`]. The first
+/// bad row fails the call.
+pub fn decode<'a>(
+    executor: &mut Executor,
+    array: &dyn Array,
+    format: impl Into<Choice<'a, Format>>,
+) -> Result<ArrayRef> {
+    decode_rows(executor, array, format.into(), Goal::Bytes)
 }
 
 /// Like [`decode`], but a bad row gives NULL. Limits and faults of the GPU are still errors.
-pub fn try_decode(executor: &mut Executor, array: &dyn Array, format: Format) -> Result<ArrayRef> {
-    let (Format::Auto | Format::Raw) = format;
-    decode_rows(executor, array, OnDamage::Null)
+pub fn try_decode<'a>(
+    executor: &mut Executor,
+    array: &dyn Array,
+    format: impl Into<Choice<'a, Format>>,
+) -> Result<ArrayRef> {
+    decode_rows(executor, array, format.into(), Goal::GoodBytes)
 }
 
-#[derive(Clone, Copy)]
-enum OnDamage {
-    Fail,
-    Null,
+/// Why each value does not decode, as Utf8, and NULL for one that does.
+pub fn error<'a>(
+    executor: &mut Executor,
+    array: &dyn Array,
+    format: impl Into<Choice<'a, Format>>,
+) -> Result<ArrayRef> {
+    let format = format.into();
+    let column = Column::with_choice(array, format)?;
+    let (values, plan) = (&column.values, Plan::new(&column.values, format));
+    let mut reasons = vec![None; values.len()];
+    for (row, found) in check_rows(executor, values, &plan)?.into_iter().enumerate() {
+        if found.is_none() && values.is_valid(row) {
+            let explanation = explain::explain(values.get(row), plan.format(row))?;
+            reasons[row] = Some(format!("{} (at byte {})", explanation.cause, explanation.at));
+        }
+    }
+    column.expand(text_array(&reasons)?)
+}
+
+/// The name of the layout that [`Format::Auto`] decodes each value as, as Utf8, or NULL.
+pub fn format(executor: &mut Executor, array: &dyn Array) -> Result<ArrayRef> {
+    let column = Column::new(array)?;
+    let plan = Plan::new(&column.values, Format::Auto.into());
+    let found = check_rows(executor, &column.values, &plan)?;
+    let names: Vec<_> = found.into_iter().map(|layout| layout.map(Format::name)).collect();
+    column.expand(text_array(&names)?)
+}
+
+/// The length that each value's headers declare, as Int64, or NULL if they are invalid.
+pub fn decoded_length<'a>(
+    executor: &mut Executor,
+    array: &dyn Array,
+    format: impl Into<Choice<'a, Format>>,
+) -> Result<ArrayRef> {
+    let format = format.into();
+    let column = Column::with_choice(array, format)?;
+    let (values, rows) = (&column.values, 0..column.values.len());
+    let length = |row| {
+        let survey = container::survey(values.get(row), format.get(row)?, |_| 0)?;
+        Some(survey.decoded_bytes as i64)
+    };
+    let lengths: Int64Array =
+        executor
+            .without_kernel(rows.len(), values.bytes(rows.clone()), || rows.map(length).collect());
+    column.expand(Arc::new(lengths))
+}
+
+/// Compresses each value, as the input's [`bytes_result_type`]. [`Format::Auto`] writes a raw
+/// block. The bytes may differ between releases, and always decode to the value.
+pub fn encode<'a>(
+    executor: &mut Executor,
+    array: &dyn Array,
+    format: impl Into<Choice<'a, Format>>,
+) -> Result<ArrayRef> {
+    let format = format.into();
+    let column = Column::with_choice(array, format)?;
+    let (values, rows, options) = (&column.values, 0..column.values.len(), executor.options());
+    let (mut encoder, mut data, mut offsets) = (encode::Encoder::new(), Vec::new(), vec![0]);
+    executor.without_kernel(rows.len(), values.bytes(rows.clone()), || {
+        rows.into_iter().try_for_each(|row| -> Result<()> {
+            if let Some(format) = format.get(row).filter(|_| values.is_valid(row)) {
+                encoder.encode(values.get(row), format, |parts| {
+                    let bytes: usize = parts.iter().map(|part| part.len()).sum();
+                    options.check_output((data.len() + bytes) as u64)?;
+                    grow(&mut data, bytes)?;
+                    parts.iter().for_each(|part| data.extend_from_slice(part));
+                    Ok(())
+                })?;
+            }
+            offsets.push(data.len() as u64);
+            Ok(())
+        })
+    })?;
+    executor.check_output(column.total(|value| offsets[value + 1] - offsets[value]))?;
+    data.shrink_to_fit();
+    let data_type = bytes_result_type(array.data_type());
+    column.expand(bytes_array(&data_type, data, &offsets, values.nulls().cloned())?)
 }
 
 fn decode_rows(
     executor: &mut Executor,
     array: &dyn Array,
-    on_damage: OnDamage,
+    format: Choice<Format>,
+    goal: Goal,
 ) -> Result<ArrayRef> {
-    let column = Column::new(array)?;
-    let values = &column.values;
+    let column = Column::with_choice(array, format)?;
+    let plan = Plan::new(&column.values, format);
+    executor.check_output(column.total(|value| plan.decoded_bytes(value)))?;
+    let mut job = Decode::new(&plan, goal)?;
+    executor.run(&mut job, [&column.values])?;
 
-    // A row with a bad preamble gets no room, and is found to be bad when its turn comes.
-    let mut offsets = Vec::with_capacity(values.len() + 1);
-    offsets.push(0);
-    offsets.extend(values.iter(0..values.len()).scan(0, |end, block| {
-        *end += raw::preamble(block).map_or(0, |preamble| preamble.decoded_bytes as u64);
-        Some(*end)
-    }));
-    executor.check_output(column.total(|value| offsets[value + 1] - offsets[value]))?;
-
-    let mut job = Decode {
-        values,
-        on_damage,
-        data: reserved(offsets[values.len()] as usize)?,
-        offsets,
-        rejected: Vec::new(),
-    };
-    executor.run(&mut job, [values])?;
-
-    let mut nulls = NullBufferBuilder::new(values.len());
-    nulls.append_n_non_nulls(values.len());
-    job.rejected.iter().for_each(|&row| nulls.set_bit(row, false));
+    let nulls: NullBuffer = job.found.iter().map(Option::is_some).collect();
+    let nulls = Some(nulls).filter(|nulls| nulls.null_count() > 0);
     let data_type = bytes_result_type(array.data_type());
-    column.expand(bytes_array(&data_type, job.data, &job.offsets, nulls.finish())?)
+    column.expand(bytes_array(&data_type, job.data, &plan.offsets, nulls)?)
 }
 
-/// One warp decodes a row about ten times slower than a core, so the GPU needs many rows to win.
-const MIN_PARALLEL_ROWS: u64 = 8;
-
-struct Decode<'a> {
-    values: &'a Values<'a>,
-    on_damage: OnDamage,
-    /// Where each row lies in `data`, known from the preambles.
-    offsets: Vec<u64>,
-    data: Vec<u8>,
-    /// The rows that are NULL or bad.
-    rejected: Vec<usize>,
-}
-
-impl Decode<'_> {
-    /// Deals with a row that did not decode. `explain` runs only if the call is to fail.
-    fn reject(&mut self, row: usize, explain: impl FnOnce() -> Error) -> Result<()> {
-        if matches!(self.on_damage, OnDamage::Fail) && self.values.is_valid(row) {
-            return Err(explain());
-        }
-        self.rejected.push(row);
-        Ok(())
-    }
-}
-
-impl Job<1> for Decode<'_> {
-    const MODULE: &'static Module = &gpu::MODULE;
-
-    fn name(&self) -> &'static str {
-        "snappy_decode"
-    }
-
-    fn on_cpu(&mut self, [values]: [&Values; 1], rows: Range<usize>) -> Result<()> {
-        self.data.truncate(self.offsets[rows.start] as usize);
-        self.rejected.truncate(self.rejected.partition_point(|&row| row < rows.start));
-        for row in rows {
-            let (block, start) = (values.get(row), self.data.len());
-            self.data.resize(self.offsets[row + 1] as usize, 0);
-            if let Err(damage) = cpu::decode(block, &mut self.data[start..]) {
-                self.reject(row, || damage.into_error(block))?;
-            }
-        }
-        Ok(())
-    }
-
-    fn device_bytes(&self, rows: Range<usize>, _: usize) -> usize {
-        let decoded_bytes = (self.offsets[rows.end] - self.offsets[rows.start]) as usize;
-        DeviceColumn::footprint(rows.len(), decoded_bytes) + rows.len()
-    }
-
-    fn on_gpu(
-        &mut self,
-        worker: &Worker,
-        [blocks]: [&DeviceColumn; 1],
-        rows: Range<usize>,
-    ) -> Result<()> {
-        let decoded = gpu::decode(worker, blocks, &self.offsets[rows.start..=rows.end])?;
-        let mut valid = Vec::with_capacity(rows.len());
-        worker.download(&decoded.valid, &mut valid)?;
-        for (row, _) in rows.zip(valid).filter(|(_, valid)| *valid == 0) {
-            // The kernel only says that a row is bad. The one explanation comes from the CPU.
-            let block = self.values.get(row);
-            self.reject(row, || match raw::check(block) {
-                Err(damage) => damage.into_error(block),
-                Ok(()) => Error::Gpu("the kernel refused a valid Snappy block".into()),
-            })?;
-        }
-        worker.download(&decoded.column.data(), &mut self.data)
-    }
-
-    fn gpu_can_win(&self, rows: Range<usize>) -> bool {
-        let offsets = &self.offsets[rows.start..=rows.end];
-        let fair_share = (offsets[rows.len()] - offsets[0]) / MIN_PARALLEL_ROWS;
-        offsets.windows(2).all(|bounds| bounds[1] - bounds[0] <= fair_share)
-    }
+/// The layout that each row decodes as. No bytes are kept, so the limit holds for each row alone.
+fn check_rows(
+    executor: &mut Executor,
+    values: &Values,
+    plan: &Plan,
+) -> Result<Vec<Option<Format>>> {
+    executor
+        .check_output((0..values.len()).map(|row| plan.decoded_bytes(row)).max().unwrap_or(0))?;
+    let mut job = Decode::new(plan, Goal::Verdicts)?;
+    executor.run(&mut job, [values])?;
+    Ok(job.found)
 }

@@ -1,134 +1,55 @@
-//! The raw Snappy block: a varint with the decoded length, then literals and copies. This plain
-//! reader defines which blocks are valid, and why the others are not.
+//! Snappy's elements: literals and copies. This plain reader defines which runs of them are valid,
+//! and why the others are not.
 
-use std::fmt;
+use std::ops::Range;
 
-use crate::Error;
-
-const MAX_VARINT_BYTES: usize = 5;
-
-/// What is wrong with a block, and at which of its bytes.
-#[derive(Debug)]
-pub(super) struct Damage {
-    at: usize,
-    kind: Kind,
-}
-
-#[derive(Debug)]
-enum Kind {
-    CutPreamble,
-    CutElement { needs: u64, has: usize },
-    BadVarint,
-    BadOffset { offset: u64, produced: u64 },
-    Implausible { declared: u64, body_bytes: usize },
-    WrongLength { declared: u64, produced: u64 },
-    TrailingBytes { count: usize },
-}
-
-impl fmt::Display for Kind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::CutPreamble => write!(f, "truncated: the value ends inside its decoded length"),
-            Self::CutElement { needs, has } => {
-                write!(f, "truncated: an element needs {needs} bytes, but {has} are left")
-            }
-            Self::BadVarint => write!(f, "bad_varint: the decoded length does not fit 32 bits"),
-            Self::BadOffset { offset, produced } => write!(
-                f,
-                "bad_offset: a copy reaches {offset} bytes back when {produced} are decoded"
-            ),
-            Self::Implausible { declared, body_bytes } => write!(
-                f,
-                "length_mismatch: {body_bytes} bytes cannot decode to the declared {declared}"
-            ),
-            Self::WrongLength { declared, produced } => write!(
-                f,
-                "length_mismatch: the elements give {produced} bytes, not the declared {declared}"
-            ),
-            Self::TrailingBytes { count } => {
-                write!(f, "trailing_bytes: {count} bytes follow the complete block")
-            }
-        }
-    }
-}
-
-impl Damage {
-    pub fn into_error(self, block: &[u8]) -> Error {
-        Error::data(block, self.at, self.kind.to_string())
-    }
-}
-
-pub(super) struct Preamble {
-    pub decoded_bytes: usize,
-    body_start: usize,
-}
-
-/// Reads the decoded length, and refuses one that the block is too short to reach.
-#[inline]
-pub(super) fn preamble(block: &[u8]) -> Result<Preamble, Damage> {
-    let mut declared = 0;
-    for at in 0..MAX_VARINT_BYTES {
-        let Some(&byte) = block.get(at) else {
-            return Err(Damage { at, kind: Kind::CutPreamble });
-        };
-        declared |= u64::from(byte & 0x7f) << (7 * at);
-        if byte < 0x80 && declared <= u64::from(u32::MAX) {
-            // The densest element turns 3 bytes into 64.
-            let body_bytes = block.len() - (at + 1);
-            if declared > 64 * body_bytes as u64 / 3 {
-                return Err(Damage { at: 0, kind: Kind::Implausible { declared, body_bytes } });
-            }
-            return Ok(Preamble { decoded_bytes: declared as usize, body_start: at + 1 });
-        }
-    }
-    Err(Damage { at: MAX_VARINT_BYTES - 1, kind: Kind::BadVarint })
-}
+use super::damage::{Cause, Damage};
 
 pub(super) enum Element<'a> {
     Literal(&'a [u8]),
     Copy { offset: usize, length: usize },
 }
 
-pub(super) fn check(block: &[u8]) -> Result<(), Damage> {
-    walk(block, |_, _| {})
-}
-
-/// Calls `visit` with each element that has passed its checks, and with its place in the output.
-pub(super) fn walk(block: &[u8], mut visit: impl FnMut(usize, Element)) -> Result<(), Damage> {
-    let preamble = preamble(block)?;
-    let declared = preamble.decoded_bytes as u64;
-    let (mut at, mut produced) = (preamble.body_start, 0);
-    while at < block.len() {
-        let damage = |kind| Damage { at, kind };
+/// Reads the elements in `value[body]`, which must give `declared` bytes. Calls `visit` with each
+/// that has passed its checks, and with its place in the output.
+pub(super) fn walk(
+    value: &[u8],
+    body: Range<usize>,
+    declared: u64,
+    mut visit: impl FnMut(usize, Element),
+) -> Result<(), Damage> {
+    let (mut at, mut produced) = (body.start, 0);
+    while at < body.end {
         if produced == declared {
-            return Err(damage(Kind::TrailingBytes { count: block.len() - at }));
+            return Err(Cause::TrailingBytes { count: body.end - at }.at(at));
         }
-        let (element, size) = element(&block[at..]).map_err(damage)?;
+        let (element, size) = element(&value[at..body.end]).map_err(|cause| cause.at(at))?;
         let length = match element {
             Element::Literal(bytes) => bytes.len(),
             Element::Copy { offset, .. } if offset == 0 || offset as u64 > produced => {
-                return Err(damage(Kind::BadOffset { offset: offset as u64, produced }));
+                return Err(Cause::BadOffset { offset: offset as u64, produced }.at(at));
             }
             Element::Copy { length, .. } => length,
         };
         let end = produced + length as u64;
         if end > declared {
-            return Err(damage(Kind::WrongLength { declared, produced: end }));
+            return Err(Cause::WrongLength { declared, produced: end }.at(at));
         }
         visit(produced as usize, element);
         (at, produced) = (at + size, end);
     }
     if produced < declared {
-        return Err(Damage { at, kind: Kind::WrongLength { declared, produced } });
+        return Err(Cause::WrongLength { declared, produced }.at(at));
     }
     Ok(())
 }
 
 /// The element that opens `input`, and how many bytes it takes there.
-fn element(input: &[u8]) -> Result<(Element<'_>, usize), Kind> {
+#[inline]
+fn element(input: &[u8]) -> Result<(Element<'_>, usize), Cause> {
     let first = |needs: u64| {
         let has = input.len();
-        input.get(..needs as usize).ok_or(Kind::CutElement { needs, has })
+        input.get(..needs as usize).ok_or(Cause::Cut { what: "an element", needs, has })
     };
     let number_after_tag = |bytes: usize| {
         let digits = first(1 + bytes as u64)?[1..].iter().rev();

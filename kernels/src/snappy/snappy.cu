@@ -1,166 +1,256 @@
-// Raw Snappy blocks, a warp for each. The warp takes 32 compressed bytes at a time:
+// Decodes the pieces that container.rs finds: runs of elements, each with its room in the output.
 //
-// 1. Each lane reads the element that would start at its byte.
-// 2. The lanes follow the chain of true elements from lane 0, doubling the reach in each step.
-// 3. A prefix sum places the elements in the output, and all are checked before any is written.
-// 4. The output is written 32 bytes at a time, a lane for each byte, whatever element it is in.
+// A warp decodes a piece. A large piece would keep its warp busy long after the others, so it is
+// first tried in fragments of 64 KiB of output, which most encoders compress separately:
 //
-// Only the verdict leaves the kernel. raw.rs explains a bad block, and accepts the same blocks.
+// 1. snappy_link: a warp for each tile of compressed bytes guesses where its first element starts,
+//    and reads on until it meets the guess of a later tile.
+// 2. snappy_chain: a warp for each large piece follows these links from the true start. It reads
+//    for itself wherever a guess was wrong, and so learns each tile's place in the output.
+// 3. snappy_cut: the tiles that hold a 64 KiB mark find the element that starts there.
+// 4. snappy_fragments: a warp decodes the elements between two cuts. If an element or a copy
+//    crosses a mark, its fragment fails and the piece is left to be decoded whole.
+//
+// Then snappy_pieces decodes all that is left, and snappy_checksums verifies the output. Only
+// verdicts leave the GPU. The CPU explains a bad piece, and accepts the same pieces.
 
-#include "device/column.cuh"
+#include "snappy/crc.cuh"
+#include "snappy/decoder.cuh"
 
-// No copy is longer. A literal that is reaches past the window, so it is the window's last element.
-constexpr u32 MAX_SHORT_LENGTH = 64;
+constexpr u32 FRAGMENT_BYTES = 65536;
+constexpr u32 LARGE_PIECE_BYTES = 131072;
+constexpr u32 LINK_TILE_BYTES = 8192;
 
-struct Element {
-  bool is_literal;
-  // The tag and what follows it, without a literal's data.
-  u32 header_bytes;
-  // Up to 2^32.
-  u64 length;
-  u32 offset;
+// A reader that starts at any byte nearly always falls in with the true elements this soon.
+constexpr u32 LEAD_BYTES = 224;
 
-  __device__ explicit Element(u64 word) {
-    const u32 tag = u8(word), kind = tag & 3, upper = tag >> 2;
-    is_literal = kind == 0;
-    const u32 field_bytes = is_literal ? max(upper, 59u) - 59 : kind + (kind == 3);
-    const u32 field = u32(word >> 8) & u32((1ull << (8 * field_bytes)) - 1);
-    header_bytes = 1 + field_bytes;
-    length = kind == 1 ? (upper & 7) + 4 : u64(is_literal && field_bytes ? field : upper) + 1;
-    offset = kind == 1 ? (tag >> 5) << 8 | field : field;
-  }
+// How many tiles a link may span. This bounds the work that wrong guesses can cause.
+constexpr u32 MAX_LINK_TILES = 8;
 
-  __device__ u64 compressed_bytes() const { return header_bytes + (is_literal ? length : 0); }
+// The decoder mostly waits for copies from far back, so it is held to the 32 registers that let a
+// multiprocessor run 64 warps.
+#define KERNEL extern "C" __global__ void __launch_bounds__(BLOCK_THREADS, 2048 / BLOCK_THREADS)
+
+// The structs down to `Splitting` are mirrored in gpu.rs.
+struct Piece {
+  u64 input, input_bytes, output;
+  u32 output_bytes;
+  // Plain bytes, not elements.
+  u32 is_stored;
 };
 
-constexpr u32 ALL = ~0u;
+enum State : u32 { SOUND, DAMAGED, NEEDS_WHOLE };
 
-// The lanes at which a true element starts, given each lane's successor. An element takes at
-// least two bytes, so four doublings reach all sixteen that a window can hold.
-__device__ inline u32 follow_chain(u32 lane, u32 next) {
-  u32 reached = 1u << lane;
-#pragma unroll
-  for (u32 step = 0; step < 4; ++step) {
-    const u32 further = __shfl_sync(ALL, reached, next), after = __shfl_sync(ALL, next, next);
-    if (next < WARP_LANES) {
-      reached |= further;
-      next = after;
+// All zeros for a good piece.
+struct Verdict {
+  State state;
+  // The computed checksum XOR the stored one.
+  u32 residue;
+};
+
+struct Pieces {
+  const u8* input;
+  u8* output;
+  const Piece* list;
+  Verdict* verdicts;
+};
+
+struct CheckedSpan {
+  u32 piece, spans_after, expected, is_castagnoli;
+};
+
+// A large piece, and where its items start among those of all large pieces.
+struct Large {
+  u32 piece, first_tile, first_fragment;
+};
+
+// The elements from the one at `entry`, in this tile, up to `exit`, in a later one.
+struct Link {
+  u64 entry, exit, output_bytes;
+  // Where their output starts, if the link is on the true chain.
+  u64 output;
+};
+
+struct Splitting {
+  // One more than `count`. The last holds the totals.
+  const Large* large;
+  u64 count;
+  Link* links;
+  // Where each fragment's elements start. Zeros at first.
+  u64* cuts;
+
+  // The large piece that has this tile or fragment, or null if there is none.
+  template <u32 Large::*FIRST>
+  __device__ const Large* owner(u64 index) const {
+    if (index >= large[count].*FIRST) return nullptr;
+    u32 low = 0, high = count;
+    while (high - low > 1) {
+      const u32 middle = (low + high) / 2;
+      (large[middle].*FIRST <= index ? low : high) = middle;
     }
+    return large + low;
   }
-  return __shfl_sync(ALL, reached, 0);
+};
+static_assert(sizeof(Piece) == 32 && sizeof(Link) == 32 && sizeof(Large) == 12);
+
+constexpr u64 NOWHERE = ~0ull;
+
+// Walks over a piece's elements without decoding them.
+struct Skimmer {
+  const Warp& warp;
+  const u8* in;
+  u64 length;
+
+  // Moves `at` to the first element at or after `stop`, and returns the output that it passed.
+  __device__ u64 skim(u64& at, u64 stop) const {
+    u32 lane_sum = 0;
+    u64 wide_sum = 0;
+    while (at < stop) {
+      const auto add = [&](const Element& element) {
+        lane_sum += element.length;
+        return true;
+      };
+      const Exit exit = warp.shared<Window>().read(warp.rank, in + at, stop - at, length - at, add);
+      at += exit.consumed;
+      wide_sum += exit.wide_length;
+    }
+    return wide_sum + warp.from(WARP_LANES - 1, inclusive_sum(lane_sum));
+  }
+
+  __device__ u64 leave_tile(u64& at) const {
+    return skim(at, min((at / LINK_TILE_BYTES + 1) * LINK_TILE_BYTES, length));
+  }
+
+  __device__ u64 guess_entry(u64 tile) const {
+    if (tile == 0) return 0;
+    u64 at = tile * LINK_TILE_BYTES - LEAD_BYTES;
+    skim(at, tile * LINK_TILE_BYTES);
+    return at;
+  }
+};
+
+KERNEL snappy_link(Pieces pieces, Splitting splitting) {
+  const Warp warp{};
+  const Large* large = splitting.owner<&Large::first_tile>(warp.index);
+  if (!large) return;
+  const Piece& piece = pieces.list[large->piece];
+  const Skimmer skimmer{warp, pieces.input + piece.input, piece.input_bytes};
+
+  const u64 tile = warp.index - large->first_tile, entry = skimmer.guess_entry(tile);
+  Link link{entry / LINK_TILE_BYTES == tile ? entry : NOWHERE, entry, 0, NOWHERE};
+  for (u32 tiles = 0; tiles < MAX_LINK_TILES && link.entry < skimmer.length; ++tiles) {
+    link.output_bytes += skimmer.leave_tile(link.exit);
+    if (link.exit >= skimmer.length) break;
+    if (skimmer.guess_entry(link.exit / LINK_TILE_BYTES) == link.exit) break;
+  }
+  if (warp.rank == 0) splitting.links[warp.index] = link;
 }
 
-__device__ inline u32 inclusive_sum(u32 lane, u32 value) {
-#pragma unroll
-  for (u32 step = 1; step < WARP_LANES; step *= 2) {
-    const u32 below = __shfl_up_sync(ALL, value, step);
-    if (lane >= step) value += below;
-  }
-  return value;
-}
+KERNEL snappy_chain(Pieces pieces, Splitting splitting) {
+  const Warp warp{};
+  if (warp.index >= splitting.count) return;
+  const Large* large = splitting.large + warp.index;
+  const Piece& piece = pieces.list[large->piece];
+  const Skimmer skimmer{warp, pieces.input + piece.input, piece.input_bytes};
+  Link* links = splitting.links + large->first_tile;
+  const u32 tiles = large[1].first_tile - large->first_tile;
 
-// Writes the window's short elements. Each lane brings where its element ends in `out`, and how
-// far a byte of it lies from its source: in `in` for the lanes in `literals`, otherwise in `out`.
-__device__ inline void write_elements(u32 lane, const u8* in, u8* out, u32 total, u32 end,
-                                      u32 distance, u32 literals) {
-  for (u32 first = 0; first < total; first += WARP_LANES) {
-    const u32 at = first + lane;
-    u32 owner = 0;
-#pragma unroll
-    for (u32 step = WARP_LANES / 2; step > 0; step /= 2) {
-      if (__shfl_sync(ALL, end, owner + step - 1) <= at) owner += step;
-    }
-    const u32 back = __shfl_sync(ALL, distance, owner);
-
-    // A copied byte whose source is being written in this very round takes it from that lane.
-    u32 byte = 0, source = lane;
-    if (at < total) {
-      if (literals >> owner & 1) {
-        byte = in[at - back];
-      } else if (back > lane) {
-        byte = *(out + at - back);
-      } else {
-        source = lane - back;
+  u64 at = 0, produced = 0;
+  while (at < skimmer.length) {
+    // The lanes hold the next 32 links, so that following them does not wait for memory.
+    const u32 first = at / LINK_TILE_BYTES, mine = first + warp.rank;
+    Link link = links[min(mine, tiles - 1)];
+    while (at < skimmer.length && at / LINK_TILE_BYTES - first < WARP_LANES) {
+      const u32 lane = at / LINK_TILE_BYTES - first;
+      Link next{at, warp.from(lane, link.exit), warp.from(lane, link.output_bytes), produced};
+      if (warp.from(lane, link.entry) != at) {
+        next.exit = at;
+        next.output_bytes = skimmer.leave_tile(next.exit);
       }
+      if (warp.rank == lane) links[mine] = next;
+      at = next.exit;
+      produced += next.output_bytes;
     }
-    if (__any_sync(ALL, source != lane)) {
-#pragma unroll
-      for (u32 step = 0; step < 5; ++step) source = __shfl_sync(ALL, source, source);
-      byte = __shfl_sync(ALL, byte, source);
-    }
-    if (at < total) out[at] = byte;
-    __syncwarp();
+  }
+  const bool adds_up = at == piece.input_bytes && produced == piece.output_bytes;
+  if (!adds_up && warp.rank == 0) pieces.verdicts[large->piece].state = DAMAGED;
+}
+
+KERNEL snappy_cut(Pieces pieces, Splitting splitting) {
+  const Warp warp{};
+  const Large* large = splitting.owner<&Large::first_tile>(warp.index);
+  if (!large) return;
+  const Link link = splitting.links[warp.index];
+  if (link.output == NOWHERE || pieces.verdicts[large->piece].state == DAMAGED) return;
+  const Piece& piece = pieces.list[large->piece];
+  u64* cuts = splitting.cuts + large->first_fragment;
+
+  const u64 last_mark = (link.output + link.output_bytes - 1) / FRAGMENT_BYTES * FRAGMENT_BYTES;
+  for (u64 at = link.entry, produced = link.output; produced <= last_mark;) {
+    const u8* in = pieces.input + piece.input + at;
+    const auto note_cuts = [&](const Element& element) {
+      const u32 end = inclusive_sum(element.length);
+      const u64 start = produced + end - element.length;
+      if (element.is_present && start % FRAGMENT_BYTES == 0) {
+        cuts[start / FRAGMENT_BYTES] = at + element.tag_at - u64(in) % 16;
+      }
+      produced += warp.from(WARP_LANES - 1, end);
+      return true;
+    };
+    const u64 left = link.exit - at;
+    const Exit exit = warp.shared<Window>().read(warp.rank, in, left, left, note_cuts);
+    at += exit.consumed;
+    produced += exit.wide_length;
   }
 }
 
-__device__ inline void write_long_literal(u32 lane, const u8* in, u8* out, u64 length) {
-  const u32 head = -u64(out) % 8;
-  const u64 tail = length - (length - head) % 8;
-  if (lane < head) out[lane] = in[lane];
-#pragma unroll 4
-  for (u64 at = head + 8 * lane; at < tail; at += 8 * WARP_LANES) {
-    *reinterpret_cast<u64*>(out + at) = load_word(in + at);
-  }
-  if (tail + lane < length) out[tail + lane] = in[tail + lane];
+KERNEL snappy_fragments(Pieces pieces, Splitting splitting) {
+  const Warp warp{};
+  const Large* large = splitting.owner<&Large::first_fragment>(warp.index);
+  if (!large || pieces.verdicts[large->piece].state == DAMAGED) return;
+  const Piece& piece = pieces.list[large->piece];
+
+  const u32 output = (warp.index - large->first_fragment) * FRAGMENT_BYTES;
+  const u32 room = min(piece.output_bytes - output, FRAGMENT_BYTES);
+  const bool is_last = warp.index + 1 == large[1].first_fragment;
+  const u64 start = splitting.cuts[warp.index];
+  const u64 end = is_last ? piece.input_bytes : splitting.cuts[warp.index + 1];
+  const bool has_cuts = (start > 0 || output == 0) && end > start;
+  const u8* in = pieces.input + piece.input + start;
+  u8* out = pieces.output + piece.output + output;
+  if (has_cuts && warp.shared<Decoder>().decode(warp.rank, in, end - start, out, room)) return;
+  if (warp.rank == 0) pieces.verdicts[large->piece].state = NEEDS_WHOLE;
+}
+
+KERNEL snappy_pieces(Pieces pieces, u64 count) {
+  const Warp warp{};
+  if (warp.index >= count) return;
+  const Piece piece = pieces.list[warp.index];
+  const u8* in = pieces.input + piece.input;
+  u8* out = pieces.output + piece.output;
+  if (piece.is_stored) return copy_bytes(warp.rank, in, out, piece.output_bytes);
+
+  State& state = pieces.verdicts[warp.index].state;
+  const State so_far = piece.output_bytes > LARGE_PIECE_BYTES ? state : NEEDS_WHOLE;
+  if (so_far == SOUND) return;
+  const bool is_sound =
+      so_far == NEEDS_WHOLE &&
+      warp.shared<Decoder>().decode(warp.rank, in, piece.input_bytes, out, piece.output_bytes);
   __syncwarp();
+  if (warp.rank == 0) state = is_sound ? SOUND : DAMAGED;
+  // The room is downloaded with its neighbours, and must not carry what the memory held before.
+  if (!is_sound) clear_bytes(warp.rank, out, piece.output_bytes);
 }
 
-// The size of the varint that opens the block if it equals `room`, and otherwise 0.
-__device__ inline u32 preamble_bytes(Value block, u64 room) {
-  const u64 word = load_word(block.data);
-  u64 declared = 0;
-  for (u32 i = 0; i < 5 && i < block.length; ++i) {
-    declared |= (word >> (8 * i) & 0x7f) << (7 * i);
-    if (!(word >> (8 * i) & 0x80)) return declared == room ? i + 1 : 0;
-  }
-  return 0;
-}
+__device__ constexpr Crc CRCS[] = {Crc(0xedb88320), Crc(0x82f63b78)};
 
-__device__ inline bool decode(u32 lane, Value block, u8* out, u64 room) {
-  u64 consumed = preamble_bytes(block, room), produced = 0;
-  if (consumed == 0) return false;
-
-  while (consumed < block.length) {
-    const u8* window = block.data + consumed;
-    const u64 left = block.length - consumed;
-    const u32 present = min(left, u64(WARP_LANES));
-    const Element element(lane < present ? load_word(window + lane) : 0);
-    const u64 exit = lane + element.compressed_bytes();
-    const u32 chain = follow_chain(lane, exit < present ? u32(exit) : WARP_LANES);
-    const bool is_true = chain >> lane & 1;
-
-    const bool is_long = element.length > MAX_SHORT_LENGTH;
-    const u32 length = is_true && !is_long ? u32(element.length) : 0;
-    const u32 end = inclusive_sum(lane, length), start = end - length;
-    const bool bad_offset = element.offset == 0 || element.offset > produced + start;
-    const bool is_bad = exit > left || produced + start + element.length > room ||
-                        (!element.is_literal && bad_offset);
-    if (__any_sync(ALL, is_true && is_bad)) return false;
-
-    const u32 total = __shfl_sync(ALL, end, WARP_LANES - 1);
-    const u32 data = lane + element.header_bytes;
-    write_elements(lane, window, out + produced, total, end,
-                   element.is_literal ? start - data : element.offset,
-                   __ballot_sync(ALL, element.is_literal));
-    produced += total;
-
-    const u32 last = 31 - __clz(chain);
-    const u64 taken = __shfl_sync(ALL, exit, last);
-    if (__any_sync(ALL, is_true && is_long)) {
-      const u32 from = __shfl_sync(ALL, data, last);
-      write_long_literal(lane, window + from, out + produced, taken - from);
-      produced += taken - from;
-    }
-    consumed += taken;
-  }
-  return produced == room;
-}
-
-extern "C" __global__ void snappy_decode(Column blocks, Column decoded, u8* valid) {
-  const Team warp{};
-  const u64 row = warp.index;
-  if (row >= blocks.rows) return;
-  u8* out = decoded.data + decoded.start(row);
-  const bool ok = decode(warp.rank, blocks.value(row), out, decoded.value(row).length);
-  if (warp.rank == 0) valid[row] = ok;
+KERNEL snappy_checksums(Pieces pieces, const CheckedSpan* spans, u64 count) {
+  const Warp warp{};
+  if (warp.index >= count) return;
+  const CheckedSpan span = spans[warp.index];
+  const Piece& piece = pieces.list[span.piece];
+  const u8* data = pieces.output + piece.output;
+  u32 share = CRCS[span.is_castagnoli].share(warp.rank, data, piece.output_bytes, span.spans_after);
+  if (span.spans_after == 0) share ^= ~span.expected;
+  if (warp.rank == 0) atomicXor(&pieces.verdicts[span.piece].residue, share);
 }

@@ -5,12 +5,10 @@ use std::fs;
 use std::path::PathBuf;
 
 use bytefusion_kernels::encoding::Method;
-use bytefusion_kernels::snappy;
 use serde_json::Value;
 
-use crate::columns::{binary, byte_rows};
+use crate::columns::binary;
 use crate::encoding::detect;
-use crate::executor;
 use crate::reference::SketchParameters;
 use crate::sketch::{deltas, register_lists, sketches};
 
@@ -19,11 +17,11 @@ fn path(relative: &str) -> PathBuf {
         .join(relative)
 }
 
-fn read(relative: &str) -> Vec<u8> {
+pub fn read(relative: &str) -> Vec<u8> {
     fs::read(path(relative)).unwrap()
 }
 
-fn json_lines(relative: &str) -> Vec<Value> {
+pub fn json_lines(relative: &str) -> Vec<Value> {
     serde_json::Deserializer::from_slice(&read(relative)).into_iter().map(Result::unwrap).collect()
 }
 
@@ -31,7 +29,7 @@ fn json_list(relative: &str) -> Vec<Value> {
     serde_json::from_slice(&read(relative)).unwrap()
 }
 
-fn text(value: &Value) -> &str {
+pub fn text(value: &Value) -> &str {
     value.as_str().unwrap()
 }
 
@@ -39,55 +37,12 @@ fn number(value: &Value) -> u64 {
     value.as_u64().unwrap()
 }
 
-fn unhex(value: &Value) -> Vec<u8> {
+pub fn unhex(value: &Value) -> Vec<u8> {
     let digits = text(value);
     (0..digits.len())
         .step_by(2)
         .map(|at| u8::from_str_radix(&digits[at..at + 2], 16).unwrap())
         .collect()
-}
-
-#[test]
-#[ignore = "needs outside data"]
-fn raw_snappy_cases() {
-    let mut cases = json_lines("snappy/cases.jsonl");
-    cases.retain(|case| case["container"] == "raw");
-    assert!(cases.len() >= 20);
-    for case in cases {
-        match snappy::decode(&mut executor(), &binary([unhex(&case["hex"])]), snappy::Format::Raw) {
-            Ok(decoded) => assert!(
-                byte_rows(&decoded) == [Some(unhex(&case["expected_hex"]))],
-                "{}",
-                case["id"]
-            ),
-            Err(error) => assert!(
-                error.to_string().starts_with(text(&case["error"])),
-                "{}: {error}",
-                case["id"]
-            ),
-        }
-    }
-}
-
-#[test]
-#[ignore = "needs outside data"]
-fn raw_snappy_files_of_other_encoders() {
-    let files = [
-        (
-            "snappy/golang-snappy/Isaac.Newton-Opticks.txt.rawsnappy",
-            "snappy/golang-snappy/Isaac.Newton-Opticks.txt",
-        ),
-        ("snappy/snzip/raw/alice29.txt.raw", "corpus/alice29.txt"),
-        ("snappy/snzip/raw/house.jpg.raw", "snappy/snzip/house.jpg"),
-        ("snappy/generated/urls.10K.raw", "corpus/urls.10K"),
-    ];
-    let decoded = snappy::decode(
-        &mut executor(),
-        &binary(files.map(|(block, _)| read(block))),
-        snappy::Format::Raw,
-    )
-    .unwrap();
-    assert!(byte_rows(&decoded) == files.map(|(_, plain)| Some(read(plain))));
 }
 
 #[test]

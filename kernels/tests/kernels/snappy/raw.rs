@@ -4,64 +4,9 @@ use bytefusion_kernels::snappy::{Format, decode, try_decode};
 use bytefusion_kernels::{Error, Executor};
 use proptest::prelude::*;
 
+use super::streams::{compress, doubtful_block, unusual_block};
 use crate::columns::*;
 use crate::{executor, options, reference};
-
-pub fn compress(value: &[u8]) -> Vec<u8> {
-    snap::raw::Encoder::new().compress_vec(value).unwrap()
-}
-
-/// A valid block with what real encoders never write: four-byte offsets, wide length fields,
-/// padded varints, and copies of any length and overlap.
-fn unusual_block(random: &mut Random) -> Vec<u8> {
-    let (mut body, mut produced) = (Vec::new(), 0);
-    for _ in 0..random.below(120) {
-        let reach = [3, 40, 2047, usize::MAX][random.below(4)].min(produced);
-        let offset = 1 + random.below(reach.max(1));
-        let kind = if produced == 0 { 0 } else { random.below(4) };
-        let mut length = 1 + random.below(64);
-        if kind == 0 {
-            length = 1 + random.below([2, 8, 70, 600][length % 4]);
-            let field =
-                random.below(5).max([60, 256].iter().filter(|&&most| length > most).count());
-            body.push((if field == 0 { length - 1 } else { 59 + field } << 2) as u8);
-            body.extend(&(length - 1).to_le_bytes()[..field]);
-            body.extend(random.bytes(length));
-        } else if kind == 1 && offset < 2048 {
-            length = 4 + length % 8;
-            body.extend([(offset >> 8 << 5 | (length - 4) << 2 | 1) as u8, offset as u8]);
-        } else {
-            let (kind, field) = if kind == 2 && offset < 65_536 { (2, 2) } else { (3, 4) };
-            body.push(((length - 1) << 2 | kind) as u8);
-            body.extend(&offset.to_le_bytes()[..field]);
-        }
-        produced += length;
-    }
-    let digits = (1 + random.below(5)).max(1 + produced.max(1).ilog2() as usize / 7);
-    let digit =
-        |i: usize| (produced >> (7 * i)) as u8 & 0x7f | if i + 1 < digits { 0x80 } else { 0 };
-    (0..digits).map(digit).chain(body).collect()
-}
-
-/// A block of either kind, and more often than not with a few changed, lost or added bytes.
-pub fn doubtful_block(random: &mut Random) -> Vec<u8> {
-    let length = random.below(3000);
-    let mut block = match random.below(2) {
-        0 => compress(&random.value(length)),
-        _ => unusual_block(random),
-    };
-    for _ in 0..random.below(3) {
-        let at = random.below(block.len() + 1);
-        match random.below(5) {
-            0 => block.truncate(at),
-            1 => block.insert(at, random.next() as u8),
-            _ if at == block.len() => block.push(0),
-            2 => block[at] = [0, 0xff, 0xfc, 0x03][random.below(4)],
-            _ => block[at] ^= 1 << random.below(8),
-        }
-    }
-    block
-}
 
 proptest! {
     #![proptest_config(seeded(64))]
@@ -77,7 +22,7 @@ proptest! {
     }
 
     #[test]
-    fn decodes_every_legal_form(blocks in rows_of(any::<u64>().prop_map(|seed| unusual_block(&mut Random(seed))))) {
+    fn decodes_every_legal_form(blocks in rows_of(any::<u64>().prop_map(|seed| unusual_block(&mut Random(seed), 120)))) {
         let values = expected(&blocks, |block| reference::snappy_decode(block).unwrap());
         assert_eq!(byte_rows(&decode(&mut executor(), &layouts(&blocks)[0], Format::Raw).unwrap()), values);
     }

@@ -1,0 +1,155 @@
+//! Gives each row of a column its room in the output, and hands its pieces to the GPU.
+
+use std::ops::Range;
+
+use super::container::{Piece, for_each_piece, survey};
+use super::format::Format;
+use super::gpu::{self, Decoding, PieceList};
+use crate::column::Values;
+use crate::device::{DeviceColumn, Worker};
+use crate::{Choice, Result};
+
+/// What the headers say about each row.
+pub(super) struct Plan<'a> {
+    pub values: &'a Values<'a>,
+    formats: Choice<'a, Format>,
+    /// `None` for a row that is NULL or has bad headers. Such a row gets no room.
+    pub layouts: Vec<Option<Format>>,
+    /// Where each row lies in the output.
+    pub offsets: Vec<u64>,
+    /// The running total of the device memory that the rows' pieces take.
+    scratch: Vec<usize>,
+    /// The rows that would keep one warp busy for many times as long as a core needs.
+    pub serial_rows: Vec<usize>,
+}
+
+impl<'a> Plan<'a> {
+    pub fn new(values: &'a Values<'a>, formats: Choice<'a, Format>) -> Self {
+        let rows = values.len();
+        let mut plan = Self {
+            values,
+            formats,
+            layouts: Vec::with_capacity(rows),
+            offsets: Vec::with_capacity(rows + 1),
+            scratch: Vec::with_capacity(rows + 1),
+            serial_rows: Vec::new(),
+        };
+        let (mut end, mut scratch) = (0, 0);
+        plan.offsets.push(end);
+        plan.scratch.push(scratch);
+        for (row, value) in values.iter(0..rows).enumerate() {
+            let found = survey(value, plan.format(row), gpu::scratch_bytes);
+            if let Some(survey) = &found {
+                end += survey.decoded_bytes;
+                scratch += survey.weight;
+                if survey.decoded_bytes >= gpu::PROBED_BYTES as u64
+                    && is_serial(value, survey.layout)
+                {
+                    plan.serial_rows.push(row);
+                }
+            }
+            plan.layouts.push(found.map(|survey| survey.layout));
+            plan.offsets.push(end);
+            plan.scratch.push(scratch);
+        }
+        plan
+    }
+
+    pub fn format(&self, row: usize) -> Format {
+        self.formats.get(row).unwrap_or_default()
+    }
+
+    pub fn decoded_bytes(&self, row: usize) -> u64 {
+        self.offsets[row + 1] - self.offsets[row]
+    }
+
+    /// Headers cannot tell a raw block from an Avro block. They declare the same length, and no
+    /// value is valid as both, so the two can be tried in any order.
+    pub fn may_be_avro(&self, row: usize) -> bool {
+        self.layouts[row] == Some(Format::Raw) && self.format(row) == Format::Auto
+    }
+
+    pub fn device_bytes(&self, rows: Range<usize>) -> usize {
+        let decoded_bytes = (self.offsets[rows.end] - self.offsets[rows.start]) as usize;
+        // A second attempt, as Avro, adds a list of its own with checksums.
+        let scratch = 3 * (self.scratch[rows.end] - self.scratch[rows.start]);
+        DeviceColumn::footprint(rows.len(), decoded_bytes) + scratch
+    }
+
+    /// Lists the pieces of some of the `rows` that `input` and `output` hold, each read in a given
+    /// layout, and the row of each piece.
+    fn upload<'w>(
+        &self,
+        worker: &'w Worker,
+        [input, output]: [&DeviceColumn; 2],
+        rows: Range<usize>,
+        attempts: impl IntoIterator<Item = (usize, Format)>,
+    ) -> Result<(Decoding<'w>, Vec<usize>)> {
+        let (mut list, mut owners) = (PieceList::default(), Vec::with_capacity(rows.len()));
+        let starts = self.values.offsets();
+        for (row, layout) in attempts {
+            assert!(rows.contains(&row));
+            let value = starts[row] - starts[rows.start];
+            let mut room = self.offsets[row] - self.offsets[rows.start];
+            let listed = for_each_piece(self.values.get(row), layout, |piece| {
+                list.push(&piece, value, room);
+                room += piece.decoded_bytes as u64;
+                Ok(())
+            });
+            assert!(listed.is_ok() && room == self.offsets[row + 1] - self.offsets[rows.start]);
+            owners.resize(list.len(), row);
+        }
+        assert_eq!(input.bytes(), self.values.bytes(rows.clone()));
+        assert_eq!(output.bytes() as u64, self.offsets[rows.end] - self.offsets[rows.start]);
+        // SAFETY: the pieces lie inside their rows, and fill exactly the room of each.
+        Ok((unsafe { list.upload(worker, input, output) }?, owners))
+    }
+
+    /// Room for the decoded `rows`, and their pieces as the headers show them.
+    pub fn prepare<'w>(
+        &self,
+        worker: &'w Worker,
+        input: &DeviceColumn,
+        rows: Range<usize>,
+    ) -> Result<(DeviceColumn<'w>, Decoding<'w>, Vec<usize>)> {
+        let output = DeviceColumn::unwritten(worker, &self.offsets[rows.start..=rows.end])?;
+        let attempts = rows.clone().filter_map(|row| Some((row, self.layouts[row]?)));
+        let (decoding, owners) = self.upload(worker, [input, &output], rows, attempts)?;
+        Ok((output, decoding, owners))
+    }
+
+    /// Decodes `rows` into a column on the device, and says which layout each turned out to have.
+    pub fn decode_on_gpu<'w>(
+        &self,
+        worker: &'w Worker,
+        input: &DeviceColumn,
+        rows: Range<usize>,
+    ) -> Result<(DeviceColumn<'w>, Vec<Option<Format>>)> {
+        let (output, decoding, owners) = self.prepare(worker, input, rows.clone())?;
+        decoding.launch()?;
+        let mut found = self.layouts[rows.clone()].to_vec();
+        let mut second_attempts = Vec::new();
+        for row in decoding.bad_pieces()?.into_iter().map(|piece| owners[piece]) {
+            found[row - rows.start] = None;
+            if self.may_be_avro(row) && survey(self.values.get(row), Format::Avro, |_| 0).is_some()
+            {
+                found[row - rows.start] = Some(Format::Avro);
+                second_attempts.push((row, Format::Avro));
+            }
+        }
+        if !second_attempts.is_empty() {
+            let (decoding, owners) =
+                self.upload(worker, [input, &output], rows.clone(), second_attempts)?;
+            decoding.launch()?;
+            for piece in decoding.bad_pieces()? {
+                found[owners[piece] - rows.start] = None;
+            }
+        }
+        Ok((output, found))
+    }
+}
+
+fn is_serial(value: &[u8], layout: Format) -> bool {
+    let weigh = |piece: &Piece| usize::from(gpu::defies_cutting(value, piece));
+    survey(value, layout, weigh).is_some_and(|survey| survey.weight > 0)
+}
