@@ -1,5 +1,6 @@
 //! What a careful engineer would write without bytefusion, as plain UDFs.
 
+use std::io::Read;
 use std::sync::{Arc, LazyLock};
 
 use datafusion::arrow::array::{ArrayRef, AsArray, Float64Array, LargeBinaryArray};
@@ -27,6 +28,7 @@ pub fn register(ctx: &SessionContext) {
         })
     });
     add("snap_decode", DataType::LargeBinary, snap_decode);
+    add("snap_unframe", DataType::LargeBinary, snap_unframe);
 }
 
 /// Four count tables and a table of logarithms.
@@ -64,5 +66,14 @@ fn snap_decode(array: &ArrayRef) -> ArrayRef {
         data.resize(end as usize, 0);
         decoder.decompress(block, &mut data[start..]).unwrap();
     }
+    Arc::new(LargeBinaryArray::new(offsets, data.into(), None))
+}
+
+/// `snap`'s stream reader, into one buffer that is large enough never to move.
+fn snap_unframe(array: &ArrayRef) -> ArrayRef {
+    let streams = array.as_binary::<i64>();
+    let mut data = Vec::with_capacity(3 * streams.value_data().len());
+    let read = |stream| snap::read::FrameDecoder::new(stream).read_to_end(&mut data).unwrap();
+    let offsets = OffsetBuffer::from_lengths(streams.iter().flatten().map(read));
     Arc::new(LargeBinaryArray::new(offsets, data.into(), None))
 }

@@ -7,6 +7,8 @@ mod baselines;
 mod ceilings;
 mod cold;
 mod measure;
+mod nvcomp;
+mod snappy_kernel;
 mod tables;
 
 use std::thread::available_parallelism;
@@ -52,6 +54,12 @@ const SNAPPY: &[Query] = &[Query {
     baseline: Some("SELECT snap_decode(b) FROM t"),
 }];
 
+const FRAMED: &[Query] = &[Query {
+    name: "snappy_decode",
+    sql: "SELECT snappy_decode(b) FROM t",
+    baseline: Some("SELECT snap_unframe(b) FROM t"),
+}];
+
 const SKETCHES: &[Query] =
     &[Query { name: "sketch_delta", sql: "SELECT sketch_delta(b, g) FROM t", baseline: None }];
 
@@ -66,6 +74,10 @@ const TABLES: &[(Rows, Stored, &[Query])] = &[
     (Rows::Each(256), Stored::Snappy, SNAPPY),
     (Rows::Each(4 * KIB), Stored::Snappy, SNAPPY),
     (Rows::Each(64 * KIB), Stored::Snappy, SNAPPY),
+    (Rows::Each(KIB * KIB), Stored::Snappy, SNAPPY),
+    (Rows::Each(64 * KIB * KIB), Stored::Snappy, SNAPPY),
+    (Rows::Skewed, Stored::Snappy, SNAPPY),
+    (Rows::Each(KIB * KIB), Stored::Framed, FRAMED),
     (Rows::Each(8 * KIB), Stored::SketchPairs, SKETCHES),
 ];
 
@@ -111,6 +123,9 @@ async fn main() -> Result<()> {
             let cells = compare(&session, query, table.bytes, link.as_mut()).await?;
             println!("| `{}` | {label} | {} |", query.name, cells.join(" | "));
         }
+    }
+    if wanted("snappy kernel") && link.is_some() {
+        snappy_kernel::report(&corpus);
     }
     if wanted("cold") {
         cold::report(link.is_some())?;

@@ -1,12 +1,13 @@
 //! In-memory tables of rows cut at random places from real files.
 
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{env, fs, thread};
 
 use bytefusion_kernels::sketch::{Parameters, sketch_bytes};
 use bytefusion_kernels::{Device, Executor, Options};
-use datafusion::arrow::array::{ArrayRef, Int32Array, LargeBinaryBuilder, RecordBatch};
+use datafusion::arrow::array::{ArrayRef, AsArray, Int32Array, LargeBinaryBuilder, RecordBatch};
 use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::DataType;
 use datafusion::error::Result;
@@ -29,18 +30,31 @@ pub enum Stored {
     /// As BinaryView, the way that Parquet columns arrive.
     Views,
     Snappy,
+    /// In the framing format of Snappy, with its checksums.
+    Framed,
     /// Two columns of 2,048-bucket sketches of near copies. A row's size is that of both.
     SketchPairs,
 }
 
+pub fn size_label(bytes: usize) -> String {
+    match bytes.ilog2() {
+        ..10 => format!("{bytes} B"),
+        10..20 => format!("{} KiB", bytes >> 10),
+        _ => format!("{} MiB", bytes >> 20),
+    }
+}
+
 pub fn label(rows: Rows, stored: Stored) -> String {
     let size = match rows {
-        Rows::Each(bytes) if bytes < KIB => format!("{bytes} B"),
-        Rows::Each(bytes) => format!("{} KiB", bytes / KIB),
+        Rows::Each(bytes) => size_label(bytes),
         Rows::Skewed => "skewed".into(),
-        Rows::OnePerPartition => format!("{} MiB", partition_bytes(rows) >> 20),
+        Rows::OnePerPartition => size_label(partition_bytes(rows)),
     };
-    if stored == Stored::Views { format!("{size} views") } else { size }
+    match stored {
+        Stored::Views => format!("{size} views"),
+        Stored::Framed => format!("{size} framed"),
+        _ => size,
+    }
 }
 
 /// How many bytes each core's partition holds.
@@ -87,19 +101,21 @@ impl Corpus {
         })
     }
 
+    /// `count` rows of `length` bytes, end to end.
+    pub fn rows(&self, length: usize, count: usize) -> Vec<u8> {
+        let mut below = random(0);
+        let cuts: Vec<_> = (0..count).map(|_| (below(self.bytes.len()), length)).collect();
+        self.column(&cuts, Stored::Plain).as_binary::<i64>().value_data().to_vec()
+    }
+
     fn partition(
         &self,
         rows: Rows,
         stored: Stored,
         size: usize,
-        mut seed: u64,
+        seed: u64,
     ) -> Result<(Vec<RecordBatch>, usize)> {
-        let mut below = |bound: usize| {
-            seed = seed
-                .wrapping_mul(6_364_136_223_846_793_005)
-                .wrapping_add(1_442_695_040_888_963_407);
-            (seed >> 32) as usize % bound
-        };
+        let mut below = random(seed);
         let (mut batches, mut bytes) = (Vec::new(), 0);
         while bytes < size {
             let mut cuts = Vec::new();
@@ -117,7 +133,9 @@ impl Corpus {
             let groups =
                 Arc::new(Int32Array::from_iter_values(cuts.iter().map(|_| below(16) as i32)));
             let columns = match stored {
-                Stored::Plain | Stored::Snappy => [self.column(&cuts, stored), groups],
+                Stored::Plain | Stored::Snappy | Stored::Framed => {
+                    [self.column(&cuts, stored), groups]
+                }
                 Stored::Views => {
                     [cast(&self.column(&cuts, stored), &DataType::BinaryView)?, groups]
                 }
@@ -141,6 +159,11 @@ impl Corpus {
             }
             match stored {
                 Stored::Snappy => column.append_value(encoder.compress_vec(&value).unwrap()),
+                Stored::Framed => {
+                    let mut writer = snap::write::FrameEncoder::new(Vec::new());
+                    writer.write_all(&value).unwrap();
+                    column.append_value(writer.into_inner().unwrap());
+                }
                 _ => column.append_value(&value),
             }
         }
@@ -155,6 +178,14 @@ impl Corpus {
         let parameters = Parameters::bytes(8, 2048, 6, 12_345).unwrap();
         sketch_bytes(&mut Executor::new(options), &self.column(&cuts, Stored::Plain), parameters)
             .unwrap()
+    }
+}
+
+/// Draws numbers below a bound, the same on every run.
+fn random(mut seed: u64) -> impl FnMut(usize) -> usize {
+    move |bound| {
+        seed = seed.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
+        (seed >> 32) as usize % bound
     }
 }
 

@@ -49,6 +49,11 @@ functions! {
         sketch::SKETCH_PATCH => sketch_patch(base, patch);
         sketch::SKETCH_REGISTERS => sketch_registers(s);
         snappy::SNAPPY_DECODE => snappy_decode(b) and snappy_decode_with(b, format);
+        snappy::SNAPPY_DECODED_LENGTH => snappy_decoded_length(b)
+            and snappy_decoded_length_with(b, format);
+        snappy::SNAPPY_ENCODE => snappy_encode(b) and snappy_encode_with(b, format);
+        snappy::SNAPPY_ERROR => snappy_error(b) and snappy_error_with(b, format);
+        snappy::SNAPPY_FORMAT => snappy_format(b);
         snappy::TRY_SNAPPY_DECODE => try_snappy_decode(b) and try_snappy_decode_with(b, format);
     }
 }

@@ -17,7 +17,7 @@ fn folder(name: &str) -> String {
 /// Checks the functions on one column against the references, and returns the column.
 async fn check_column(ctx: &SessionContext, column: &str, table: &str) -> Rows {
     let sql = format!(
-        "SELECT arrow_cast(b, 'LargeBinary'), entropy(b), encoding_name(b), try_snappy_decode(b),
+        "SELECT arrow_cast(b, 'LargeBinary'), entropy(b), encoding_name(b), try_snappy_decode(b, 'raw'),
                 sketch_delta(sketch_bytes(''), sketch_bytes(b))['changed']
          FROM (SELECT \"{column}\" AS b FROM {table})"
     );

@@ -42,7 +42,7 @@ proptest! {
     fn scalar_functions(rows in rows(), batch_rows in 1..50usize, partitions in 1..4usize) {
         let sql = "SELECT byte_length(b), entropy(b), byte_histogram(b), encoding_name(b),
                           encoding_name(encoding_id(b, CASE id % 2 WHEN 0 THEN 'Histogram' ELSE 'auto' END)),
-                          try_snappy_decode(b), sketch_registers(sketch_bytes(b, 5, 32))
+                          try_snappy_decode(b, 'raw'), sketch_registers(sketch_bytes(b, 5, 32))
                    FROM t ORDER BY id";
         let by_method = |(id, row): (usize, &Option<Vec<u8>>)| {
             row.as_deref().map([reference::encoding_by_histogram, reference::encoding_by_evidence][id % 2])

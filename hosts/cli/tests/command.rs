@@ -75,6 +75,25 @@ device,functions,fallbacks
 }
 
 #[test]
+fn the_kafka_job_unwraps_each_producer_and_sets_damage_aside() {
+    let outcome = run(&["--format", "csv", "-f", "sql/kafka.sql"]);
+    assert!(outcome.succeeded, "{outcome:?}");
+    let expected = r#"format,messages,stored_bytes,decoded_bytes
+other,367,56848,
+raw,250,10972,35722
+xerial,248,15594,33924
+framed,125,7761,17111
+tombstone,10,,
+offset,reason
+500,"truncated: a chunk needs 64 bytes, but 2 are left, read as 'xerial' (at byte 20)"
+700,"bad_checksum: the data has the CRC 297bd0aa, not 8a942ebe, read as 'framed' (at byte 14)"
+offset,json
+0,"{""order"":0,""items"":[""cup""]}"
+"#;
+    assert!(outcome.stdout.starts_with(expected), "{}", outcome.stdout);
+}
+
+#[test]
 fn standard_output_carries_results_alone() {
     let outcome =
         run(&["--format", "csv", "-c", "SET bytefusion.gpu_index = 0; SELECT entropy('ab') AS e"]);

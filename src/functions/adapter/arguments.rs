@@ -2,7 +2,7 @@ use std::collections::HashMap;
 use std::str::FromStr;
 use std::sync::Arc;
 
-use bytefusion_kernels::{Error, Result};
+use bytefusion_kernels::{Choice, Error, Result};
 use datafusion::arrow::array::{
     Array, ArrayRef, AsArray, BooleanArray, DictionaryArray, UInt8Array, new_null_array,
 };
@@ -72,38 +72,54 @@ impl Arguments<'_> {
         Ok(Arc::new(DictionaryArray::try_new(keys, one)?))
     }
 
-    /// Computes a function of the first argument and of the name at `index`. Where names differ
-    /// by row, `compute` runs once for each choice, with the other rows NULL.
+    /// Computes a function of the first argument and of the name at `index`, which may differ by
+    /// row. The name of a NULL row is not read.
+    pub fn with_names<T: FromStr<Err = Error> + Copy>(
+        &self,
+        index: usize,
+        compute: impl FnOnce(&dyn Array, Choice<T>) -> Result<ArrayRef>,
+    ) -> Result<ArrayRef> {
+        let input = self.column(0)?;
+        let Some(ColumnarValue::Array(names)) = self.values.get(index) else {
+            return compute(&input, Choice::All(self.constants.name(index)?));
+        };
+
+        let names = cast(names, &DataType::Utf8View)?;
+        let nulls = input.logical_nulls();
+        let mut parsed = HashMap::new();
+        let mut choices = Vec::with_capacity(self.rows);
+        for (row, name) in names.as_string_view().iter().enumerate() {
+            let name = name.filter(|_| nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)));
+            if let Some(name) = name.filter(|name| !parsed.contains_key(name)) {
+                parsed.insert(name, name.parse::<T>()?);
+            }
+            choices.push(name.map(|name| parsed[name]));
+        }
+        compute(&input, Choice::Each(&choices))
+    }
+
+    /// Like [`Self::with_names`], for a kernel that takes one choice. Where names differ by row,
+    /// `compute` runs once for each choice, with the other rows NULL.
     pub fn for_each_name<T: FromStr<Err = Error> + PartialEq + Copy>(
         &self,
         index: usize,
         mut compute: impl FnMut(&dyn Array, T) -> Result<ArrayRef>,
     ) -> Result<ArrayRef> {
-        let input = self.column(0)?;
-        let Some(ColumnarValue::Array(names)) = self.values.get(index) else {
-            return compute(&input, self.constants.name(index)?);
-        };
-
-        let names = cast(names, &DataType::Utf8View)?;
-        let nulls = input.logical_nulls();
-        let (mut parsed, mut distinct) = (HashMap::new(), Vec::new());
-        let mut choices = Vec::with_capacity(self.rows);
-        for (row, name) in names.as_string_view().iter().enumerate() {
-            let name = name.filter(|_| nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)));
-            if let Some(name) = name.filter(|name| !parsed.contains_key(name)) {
-                let choice: T = name.parse()?;
-                parsed.insert(name, choice);
-                distinct.extend((!distinct.contains(&choice)).then_some(choice));
+        self.with_names(index, |input, choice| {
+            let choices = match choice {
+                Choice::All(choice) => return compute(input, choice),
+                Choice::Each(choices) => choices,
+            };
+            let (mut result, mut done) = (new_null_array(self.result_type, self.rows), Vec::new());
+            for &choice in choices.iter().flatten() {
+                if !done.contains(&choice) {
+                    done.push(choice);
+                    let others: BooleanArray =
+                        choices.iter().map(|row| Some(*row != Some(choice))).collect();
+                    result = zip(&others, &result, &compute(&nullif(input, &others)?, choice)?)?;
+                }
             }
-            choices.push(name.map(|name| parsed[name]));
-        }
-
-        let mut result = new_null_array(self.result_type, self.rows);
-        for choice in distinct {
-            let others: BooleanArray =
-                choices.iter().map(|row| Some(*row != Some(choice))).collect();
-            result = zip(&others, &result, &compute(&nullif(&input, &others)?, choice)?)?;
-        }
-        Ok(result)
+            Ok(result)
+        })
     }
 }

@@ -1,31 +1,22 @@
 use bytefusion_kernels::bytes_result_type;
 use bytefusion_kernels::snappy::{self, Format};
 
-use crate::functions::adapter::{Definition, Parameter, Runs, Scalar, Takes};
-
-const PARAMETERS: &[Parameter] = &[
-    Parameter::bytes("b", "Snappy data."),
-    Parameter {
-        name: "format",
-        takes: Takes::Name { default: "auto" },
-        description: "`'raw'` or `'auto'`. Both read one raw block, without any framing.",
-    },
-];
+use super::PARAMETERS;
+use crate::functions::adapter::{Definition, Runs, Scalar};
 
 pub(crate) static SNAPPY_DECODE: Scalar = Scalar {
     definition: Definition {
         name: "snappy_decode",
         family: super::FAMILY,
-        description: "The decoded bytes. Bad data fails the query with one of `truncated`, \
-            `bad_varint`, `bad_offset`, `length_mismatch` and `trailing_bytes`. Only `CASE` keeps \
-            a row away from the call; `WHERE` may not.",
+        description: "The decoded bytes, with any checksums verified. Bad data fails the query. Only \
+            `CASE` keeps a row away from the call; `WHERE` may not.",
         parameters: PARAMETERS,
         runs: Runs::OnEitherDevice,
         example: "SELECT CAST(snappy_decode(x'09086861210903') AS VARCHAR) AS text;",
     },
     plan: |types, constants| constants.name::<Format>(1).map(|_| bytes_result_type(&types[0])),
     run: |executor, arguments| {
-        arguments.for_each_name(1, |values, format| snappy::decode(executor, values, format))
+        arguments.with_names(1, |values, format| snappy::decode(executor, values, format))
     },
 };
 
@@ -42,6 +33,6 @@ pub(crate) static TRY_SNAPPY_DECODE: Scalar = Scalar {
     },
     plan: |types, constants| constants.name::<Format>(1).map(|_| bytes_result_type(&types[0])),
     run: |executor, arguments| {
-        arguments.for_each_name(1, |values, format| snappy::try_decode(executor, values, format))
+        arguments.with_names(1, |values, format| snappy::try_decode(executor, values, format))
     },
 };

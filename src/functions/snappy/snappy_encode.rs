@@ -1,0 +1,27 @@
+use bytefusion_kernels::bytes_result_type;
+use bytefusion_kernels::snappy::{self, Format};
+
+use crate::functions::adapter::{Definition, Parameter, Runs, Scalar, Takes};
+
+pub(crate) static SNAPPY_ENCODE: Scalar = Scalar {
+    definition: Definition {
+        name: "snappy_encode",
+        family: super::FAMILY,
+        description: "The value compressed with Snappy, in the given layout.",
+        parameters: &[
+            Parameter::VALUE,
+            Parameter {
+                name: "format",
+                takes: Takes::Name { default: "raw" },
+                description: "Any format of `snappy_decode`; `'auto'` writes `'raw'`. It may differ \
+                    by row.",
+            },
+        ],
+        runs: Runs::OnCpu,
+        example: "SELECT snappy_encode('hi') AS raw, snappy_encode('hi', 'hadoop') AS hadoop;",
+    },
+    plan: |types, constants| constants.name::<Format>(1).map(|_| bytes_result_type(&types[0])),
+    run: |executor, arguments| {
+        arguments.with_names(1, |values, format| snappy::encode(executor, values, format))
+    },
+};
