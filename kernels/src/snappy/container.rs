@@ -41,21 +41,32 @@ pub(super) struct Survey {
 }
 
 /// Reads a value as the first of the format's candidates whose headers are valid.
-#[inline]
+#[inline(always)]
 pub(super) fn survey(
     value: &[u8],
     format: Format,
     weigh: impl Fn(&Piece) -> usize,
 ) -> Option<Survey> {
-    format.candidates(value).iter().find_map(|&layout| {
-        let mut survey = Survey { layout, decoded_bytes: 0, weight: 0 };
-        let add = |piece: Piece| {
-            survey.decoded_bytes += piece.decoded_bytes as u64;
-            survey.weight += weigh(&piece);
-            Ok(())
-        };
-        for_each_piece(value, layout, add).ok().map(|()| survey)
-    })
+    match format.candidates(value) {
+        // Most tiny values take this way. A block that fails here fails as Avro too.
+        [Format::Raw, ..] => {
+            let piece = Cursor::new(value).block().ok()?;
+            let decoded_bytes = piece.decoded_bytes as u64;
+            Some(Survey { layout: Format::Raw, decoded_bytes, weight: weigh(&piece) })
+        }
+        candidates => candidates.iter().find_map(|&layout| survey_as(value, layout, &weigh)),
+    }
+}
+
+#[inline(never)]
+fn survey_as(value: &[u8], layout: Format, weigh: impl Fn(&Piece) -> usize) -> Option<Survey> {
+    let mut survey = Survey { layout, decoded_bytes: 0, weight: 0 };
+    let add = |piece: Piece| {
+        survey.decoded_bytes += piece.decoded_bytes as u64;
+        survey.weight += weigh(&piece);
+        Ok(())
+    };
+    for_each_piece(value, layout, add).ok().map(|()| survey)
 }
 
 /// Calls `visit` with the pieces in order, up to the first damage that the headers or it find.
@@ -65,7 +76,7 @@ pub(super) fn for_each_piece(
     layout: Format,
     mut visit: impl FnMut(Piece) -> Result<(), Damage>,
 ) -> Result<(), Damage> {
-    let input = Cursor { value, at: 0, end: value.len() };
+    let input = Cursor::new(value);
     match layout {
         _ if value.is_empty() => Err(Cause::Empty.at(0)),
         Format::Auto | Format::Raw => visit(input.block()?),
@@ -200,6 +211,11 @@ struct Cursor<'a> {
 
 impl<'a> Cursor<'a> {
     #[inline]
+    fn new(value: &'a [u8]) -> Self {
+        Self { value, at: 0, end: value.len() }
+    }
+
+    #[inline]
     fn rest(&self) -> &'a [u8] {
         &self.value[self.at..self.end]
     }
@@ -237,7 +253,7 @@ impl<'a> Cursor<'a> {
         self.take("a chunk", bytes as usize)
     }
 
-    #[inline]
+    #[inline(always)]
     fn varint(&mut self) -> Result<usize, Damage> {
         let mut number = 0;
         for digit in 0..MAX_VARINT_BYTES {
@@ -254,7 +270,7 @@ impl<'a> Cursor<'a> {
     }
 
     /// All the rest as one raw block.
-    #[inline]
+    #[inline(always)]
     fn block(mut self) -> Result<Piece, Damage> {
         let start = self.at;
         let decoded_bytes = self.varint()?;
@@ -262,7 +278,7 @@ impl<'a> Cursor<'a> {
     }
 
     /// All the rest as a piece, unless it is too short to reach its length.
-    #[inline]
+    #[inline(always)]
     fn piece(self, content: Content, decoded_bytes: usize) -> Result<Piece, Damage> {
         let (declared, body_bytes) = (decoded_bytes as u64, self.rest().len());
         // The densest element turns 3 bytes into 64.

@@ -66,15 +66,22 @@ fn decode_piece(
     piece.checksum.map_or(Ok(()), |checksum| checksum.verify(&out[first..]))
 }
 
+/// Appends `decoded_bytes` to `out`, and says whether `snap` could decode the raw block into them.
+#[inline]
+pub(super) fn append_block(block: &[u8], decoded_bytes: usize, out: &mut Vec<u8>) -> bool {
+    let first = out.len();
+    out.resize(first + decoded_bytes, 0);
+    snap::raw::Decoder::new().decompress(block, &mut out[first..]).is_ok()
+}
+
 /// `block` is the piece as a raw block.
 #[inline]
 fn expand(value: &[u8], piece: &Piece, block: &[u8], out: &mut Vec<u8>) -> Result<(), Damage> {
     let first = out.len();
-    out.resize(first + piece.decoded_bytes, 0);
-    let out = &mut out[first..];
-    if snap::raw::Decoder::new().decompress(block, out).is_ok() {
+    if append_block(block, piece.decoded_bytes, out) {
         return Ok(());
     }
+    let out = &mut out[first..];
     // `snap` also refuses a valid block whose last literal is short but has a length field.
     raw::walk(value, piece.body.clone(), out.len() as u64, |start, element| match element {
         Element::Literal(bytes) => out[start..start + bytes.len()].copy_from_slice(bytes),

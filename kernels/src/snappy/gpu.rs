@@ -15,12 +15,11 @@ pub(super) static MODULE: Module =
 static LINK: Kernel = MODULE.kernel(c"snappy_link");
 static CHAIN: Kernel = MODULE.kernel(c"snappy_chain");
 static CUT: Kernel = MODULE.kernel(c"snappy_cut");
-static FRAGMENTS: Kernel = MODULE.kernel(c"snappy_fragments");
-static PIECES: Kernel = MODULE.kernel(c"snappy_pieces");
+static DECODE: Kernel = MODULE.kernel(c"snappy_decode");
+static WHOLE: Kernel = MODULE.kernel(c"snappy_whole");
 static CHECKSUMS: Kernel = MODULE.kernel(c"snappy_checksums");
 
 const FRAGMENT_BYTES: usize = cuda_constant(include_str!("snappy.cu"), "FRAGMENT_BYTES");
-const LARGE_PIECE_BYTES: usize = cuda_constant(include_str!("snappy.cu"), "LARGE_PIECE_BYTES");
 const LINK_TILE_BYTES: usize = cuda_constant(include_str!("snappy.cu"), "LINK_TILE_BYTES");
 const SPAN_BYTES: usize = cuda_constant(include_str!("crc.cuh"), "SPAN_BYTES");
 
@@ -68,7 +67,7 @@ struct Shares {
 impl Shares {
     #[inline]
     fn of(piece: &container::Piece) -> Self {
-        let is_large = usize::from(piece.decoded_bytes > LARGE_PIECE_BYTES);
+        let is_large = usize::from(piece.decoded_bytes > FRAGMENT_BYTES);
         let is_checked = usize::from(piece.checksum.is_some());
         Self {
             tiles: is_large * piece.body.len().div_ceil(LINK_TILE_BYTES),
@@ -209,15 +208,12 @@ impl Decoding<'_> {
         // SAFETY: `upload` sized each buffer for these grids, its caller vouched for the pieces,
         // and the kernels check every element against its piece.
         unsafe {
-            for (kernel, count) in [
-                (&LINK, links.len()),
-                (&CHAIN, self.large_pieces),
-                (&CUT, links.len()),
-                (&FRAGMENTS, cuts.len()),
-            ] {
-                worker.launch(kernel, warps(count), (*pieces, *splitting))?;
-            }
-            worker.launch(&PIECES, warps(verdicts.len()), (*pieces, verdicts.len() as u64))?;
+            worker.launch(&LINK, warps(links.len()), (*pieces, *splitting))?;
+            worker.launch(&CHAIN, warps(self.large_pieces), (*pieces, *splitting))?;
+            worker.launch(&CUT, warps(links.len()), (*pieces, *splitting))?;
+            let arguments = (*pieces, *splitting, cuts.len() as u64, verdicts.len() as u64);
+            worker.launch(&DECODE, warps(cuts.len() + verdicts.len()), arguments)?;
+            worker.launch(&WHOLE, warps(self.large_pieces), (*pieces, *splitting))?;
             let arguments = (*pieces, spans.address(), spans.len() as u64);
             worker.launch(&CHECKSUMS, warps(spans.len()), arguments)
         }

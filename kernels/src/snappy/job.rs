@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::cpu::Decoder;
+use super::cpu::{Decoder, append_block};
 use super::explain::explain;
 use super::format::Format;
 use super::gpu;
@@ -38,15 +38,50 @@ impl<'a> Decode<'a> {
         Ok(Self { plan, goal, data: reserved(bytes as usize)?, found })
     }
 
+    fn keeps_bytes(&self) -> bool {
+        self.goal != Goal::Verdicts
+    }
+
+    /// Fills the row's room, and says which layout it had. Of two, that of the `last` good row is
+    /// tried first.
+    fn decode_row(&mut self, decoder: &mut Decoder, row: usize, last: Format) -> Option<Format> {
+        let (plan, value, keeps_bytes) = (self.plan, self.plan.values.get(row), self.keeps_bytes());
+        let decodes_as = |layout: &Format| {
+            if !keeps_bytes {
+                return decoder.check(value, *layout).is_ok();
+            }
+            self.data.truncate(plan.offsets[row] as usize);
+            decoder.decode(value, *layout, &mut self.data).is_ok()
+        };
+        let layouts = match (plan.may_be_avro(row), last) {
+            (true, Format::Avro) => &[Format::Avro, Format::Raw],
+            (true, _) => &[Format::Raw, Format::Avro],
+            (false, _) => plan.layouts[row].as_slice(),
+        };
+        let found = layouts.iter().copied().find(decodes_as);
+        if keeps_bytes {
+            self.data.resize(plan.offsets[row + 1] as usize, 0);
+        }
+        found
+    }
+
     #[inline]
     fn record(&mut self, found: Option<Format>) -> Result<()> {
-        let (row, values) = (self.found.len(), self.plan.values);
-        if found.is_none() && self.goal == Goal::Bytes && values.is_valid(row) {
-            let explanation = explain(values.get(row), self.plan.format(row))?;
-            return Err(Error::data(values.get(row), explanation.at, explanation.cause));
+        let row = self.found.len();
+        if found.is_none() && self.goal == Goal::Bytes && self.plan.values.is_valid(row) {
+            return Err(self.failure(row));
         }
         self.found.push(found);
         Ok(())
+    }
+
+    #[cold]
+    fn failure(&self, row: usize) -> Error {
+        let value = self.plan.values.get(row);
+        match explain(value, self.plan.format(row)) {
+            Ok(explanation) => Error::data(value, explanation.at, explanation.cause),
+            Err(fault) => fault,
+        }
     }
 }
 
@@ -54,33 +89,24 @@ impl Job<1> for Decode<'_> {
     const MODULE: &'static Module = &gpu::MODULE;
 
     fn name(&self) -> &'static str {
-        if self.goal == Goal::Verdicts { "snappy_check" } else { "snappy_decode" }
+        if self.keeps_bytes() { "snappy_decode" } else { "snappy_check" }
     }
 
     fn on_cpu(&mut self, [values]: [&Values; 1], rows: Range<usize>) -> Result<()> {
-        let (plan, keeps_bytes) = (self.plan, self.goal != Goal::Verdicts);
+        let plan = self.plan;
         self.found.truncate(rows.start);
-        let (mut decoder, mut last) = (Decoder::default(), None);
-        for row in rows {
-            let mut decodes_as = |layout: &Format| {
-                if !keeps_bytes {
-                    return decoder.check(values.get(row), *layout).is_ok();
-                }
-                self.data.truncate(plan.offsets[row] as usize);
-                decoder.decode(values.get(row), *layout, &mut self.data).is_ok()
-            };
-            let found = match (plan.may_be_avro(row), last) {
-                (true, Some(Format::Avro)) => {
-                    [Format::Avro, Format::Raw].into_iter().find(decodes_as)
-                }
-                (true, _) => [Format::Raw, Format::Avro].into_iter().find(decodes_as),
-                (false, _) => plan.layouts[row].filter(&mut decodes_as),
-            };
-            self.record(found)?;
-            if keeps_bytes {
-                self.data.resize(plan.offsets[row + 1] as usize, 0);
+        self.data.truncate(plan.offsets[rows.start] as usize);
+        let (mut decoder, mut last) = (Decoder::default(), Format::Raw);
+        for (row, value) in rows.clone().zip(values.iter(rows)) {
+            let mut found = plan.layouts[row];
+            // A run of raw blocks, as tiny values mostly are, needs no second look at its headers.
+            let is_plain = found == Some(Format::Raw) && last != Format::Avro && self.keeps_bytes();
+            if !(is_plain && append_block(value, plan.decoded_bytes(row) as usize, &mut self.data))
+            {
+                found = self.decode_row(&mut decoder, row, last);
             }
-            last = found.or(last);
+            self.record(found)?;
+            last = found.unwrap_or(last);
         }
         Ok(())
     }

@@ -140,8 +140,8 @@ fn decode_rows(
     let mut job = Decode::new(&plan, goal)?;
     executor.run(&mut job, [&column.values])?;
 
-    let nulls: NullBuffer = job.found.iter().map(Option::is_some).collect();
-    let nulls = Some(nulls).filter(|nulls| nulls.null_count() > 0);
+    let nulls: Option<NullBuffer> =
+        job.found.contains(&None).then(|| job.found.iter().map(Option::is_some).collect());
     let data_type = bytes_result_type(array.data_type());
     column.expand(bytes_array(&data_type, job.data, &plan.offsets, nulls)?)
 }

@@ -1,24 +1,23 @@
 // Decodes the pieces that container.rs finds: runs of elements, each with its room in the output.
 //
-// A warp decodes a piece. A large piece would keep its warp busy long after the others, so it is
-// first tried in fragments of 64 KiB of output, which most encoders compress separately:
+// A warp decodes a piece of up to 64 KiB. A larger one would keep its warp busy long after the
+// others, so it is first tried in fragments of that size, which most encoders compress separately:
 //
 // 1. snappy_link: a warp for each tile of compressed bytes guesses where its first element starts,
 //    and reads on until it meets the guess of a later tile.
 // 2. snappy_chain: a warp for each large piece follows these links from the true start. It reads
 //    for itself wherever a guess was wrong, and so learns each tile's place in the output.
 // 3. snappy_cut: the tiles that hold a 64 KiB mark find the element that starts there.
-// 4. snappy_fragments: a warp decodes the elements between two cuts. If an element or a copy
-//    crosses a mark, its fragment fails and the piece is left to be decoded whole.
+// 4. snappy_decode: a warp decodes the elements between two cuts, or a small piece.
+// 5. snappy_whole: if an element or a copy crossed a mark, one warp decodes that piece again.
 //
-// Then snappy_pieces decodes all that is left, and snappy_checksums verifies the output. Only
-// verdicts leave the GPU. The CPU explains a bad piece, and accepts the same pieces.
+// Then snappy_checksums verifies the output. Only verdicts leave the GPU. The CPU explains a bad
+// piece, and accepts the same pieces.
 
 #include "snappy/crc.cuh"
 #include "snappy/decoder.cuh"
 
 constexpr u32 FRAGMENT_BYTES = 65536;
-constexpr u32 LARGE_PIECE_BYTES = 131072;
 constexpr u32 LINK_TILE_BYTES = 8192;
 
 // A reader that starts at any byte nearly always falls in with the true elements this soon.
@@ -204,42 +203,75 @@ KERNEL snappy_cut(Pieces pieces, Splitting splitting) {
   }
 }
 
-KERNEL snappy_fragments(Pieces pieces, Splitting splitting) {
-  const Warp warp{};
-  const Large* large = splitting.owner<&Large::first_fragment>(warp.index);
-  if (!large || pieces.verdicts[large->piece].state == DAMAGED) return;
-  const Piece& piece = pieces.list[large->piece];
+// Elements and the room that they must fill.
+struct Run {
+  const u8* in;
+  u64 length;
+  u8* out;
+  u32 room;
 
-  const u32 output = (warp.index - large->first_fragment) * FRAGMENT_BYTES;
-  const u32 room = min(piece.output_bytes - output, FRAGMENT_BYTES);
-  const bool is_last = warp.index + 1 == large[1].first_fragment;
-  const u64 start = splitting.cuts[warp.index];
-  const u64 end = is_last ? piece.input_bytes : splitting.cuts[warp.index + 1];
-  const bool has_cuts = (start > 0 || output == 0) && end > start;
-  const u8* in = pieces.input + piece.input + start;
-  u8* out = pieces.output + piece.output + output;
-  if (has_cuts && warp.shared<Decoder>().decode(warp.rank, in, end - start, out, room)) return;
-  if (warp.rank == 0) pieces.verdicts[large->piece].state = NEEDS_WHOLE;
+  __device__ Run(const Pieces& pieces, const Piece& piece)
+      : in(pieces.input + piece.input),
+        length(piece.input_bytes),
+        out(pieces.output + piece.output),
+        room(piece.output_bytes) {}
+
+  __device__ bool decode(const Warp& warp) const {
+    return warp.shared<Decoder>().decode(warp.rank, in, length, out, room);
+  }
+
+  // The room is downloaded with its neighbours, and must not carry what the memory held before.
+  __device__ void clear(const Warp& warp) const {
+    __syncwarp();
+    clear_bytes(warp.rank, out, room);
+  }
+};
+
+// The first warps take the fragments of large pieces, and the others a small piece each.
+KERNEL snappy_decode(Pieces pieces, Splitting splitting, u64 fragments, u64 piece_count) {
+  const Warp warp{};
+  if (warp.index >= fragments + piece_count) return;
+  const bool is_fragment = warp.index < fragments;
+  const Large* large = is_fragment ? splitting.owner<&Large::first_fragment>(warp.index) : nullptr;
+  const u32 index = is_fragment ? large->piece : warp.index - fragments;
+  const Piece& piece = pieces.list[index];
+  State& state = pieces.verdicts[index].state;
+
+  Run run(pieces, piece);
+  if (is_fragment) {
+    if (state == DAMAGED) return;
+    const u32 before = (warp.index - large->first_fragment) * FRAGMENT_BYTES;
+    const bool is_last = run.room - before <= FRAGMENT_BYTES;
+    const u64 start = splitting.cuts[warp.index];
+    const u64 end = is_last ? run.length : splitting.cuts[warp.index + 1];
+    const bool has_cuts = (start > 0 || before == 0) && end > start;
+    run.in += start;
+    run.length = has_cuts ? end - start : 0;
+    run.out += before;
+    run.room = min(run.room - before, FRAGMENT_BYTES);
+  } else if (piece.is_stored) {
+    return copy_bytes(warp.rank, run.in, run.out, run.room);
+  } else if (run.room > FRAGMENT_BYTES) {
+    return;
+  }
+
+  if (run.decode(warp)) return;
+  if (warp.rank == 0) state = is_fragment ? NEEDS_WHOLE : DAMAGED;
+  run.clear(warp);
 }
 
-KERNEL snappy_pieces(Pieces pieces, u64 count) {
+KERNEL snappy_whole(Pieces pieces, Splitting splitting) {
   const Warp warp{};
-  if (warp.index >= count) return;
-  const Piece piece = pieces.list[warp.index];
-  const u8* in = pieces.input + piece.input;
-  u8* out = pieces.output + piece.output;
-  if (piece.is_stored) return copy_bytes(warp.rank, in, out, piece.output_bytes);
+  if (warp.index >= splitting.count) return;
+  const u32 index = splitting.large[warp.index].piece;
+  const Run run(pieces, pieces.list[index]);
+  State& state = pieces.verdicts[index].state;
+  if (state == SOUND) return;
 
-  State& state = pieces.verdicts[warp.index].state;
-  const State so_far = piece.output_bytes > LARGE_PIECE_BYTES ? state : NEEDS_WHOLE;
-  if (so_far == SOUND) return;
-  const bool is_sound =
-      so_far == NEEDS_WHOLE &&
-      warp.shared<Decoder>().decode(warp.rank, in, piece.input_bytes, out, piece.output_bytes);
+  const bool is_sound = state == NEEDS_WHOLE && run.decode(warp);
   __syncwarp();
   if (warp.rank == 0) state = is_sound ? SOUND : DAMAGED;
-  // The room is downloaded with its neighbours, and must not carry what the memory held before.
-  if (!is_sound) clear_bytes(warp.rank, out, piece.output_bytes);
+  if (!is_sound) run.clear(warp);
 }
 
 __device__ constexpr Crc CRCS[] = {Crc(0xedb88320), Crc(0x82f63b78)};

@@ -21,9 +21,8 @@ fn assert_like_reference(streams: &[Vec<u8>]) -> usize {
 #[test]
 fn large_values_round_trip_in_every_layout() {
     let random = &mut Random(1);
-    let mut values: Vec<_> = [131_072, 131_073, 196_608, 196_609, 700_001]
-        .map(|length| patchwork(random, length))
-        .into();
+    let mut values: Vec<_> =
+        [65_536, 65_537, 196_608, 196_609, 700_001].map(|length| patchwork(random, length)).into();
     values.extend([random.bytes(600_000), vec![0; 1 << 20], random.words(300_000), Vec::new()]);
     for layout in LAYOUTS {
         let streams = encode(&mut executor(), &binary(&values), layout).unwrap();
