@@ -8,7 +8,9 @@ use arrow_buffer::NullBuffer;
 use arrow_schema::DataType;
 
 pub use output::bytes_result_type;
-pub(crate) use output::{bytes_array, grow, list_array, list_items, reserved, text_array};
+pub(crate) use output::{
+    bytes_array, check_view_length, grow, list_array, list_items, reserved, text_array,
+};
 pub(crate) use values::Values;
 
 use crate::{Choice, Error, Result};

@@ -61,6 +61,22 @@ pub(crate) fn bytes_array(
     view_array(&data, offsets, nulls, MAX_OFFSET)
 }
 
+/// Checks that BinaryView can hold a value of this length.
+pub(crate) fn check_view_length(bytes: u64) -> Result<()> {
+    check_length(bytes, MAX_OFFSET)
+}
+
+#[inline]
+fn check_length(bytes: u64, most: u64) -> Result<()> {
+    if bytes > most {
+        return Err(Error::TooLarge(format!(
+            "a value of {bytes} bytes does not fit BinaryView, which holds {most}; \
+             cast the input to LargeBinary"
+        )));
+    }
+    Ok(())
+}
+
 /// Views into `data`, which is cut between values into blocks of at most `max_block` bytes.
 fn view_array(
     data: &Buffer,
@@ -78,13 +94,7 @@ fn view_array(
             views.push(0);
             continue;
         }
-        if end - start > max_block {
-            return Err(Error::TooLarge(format!(
-                "a value of {} bytes does not fit BinaryView, which holds {max_block}; \
-                 cast the input to LargeBinary",
-                end - start
-            )));
-        }
+        check_length(end - start, max_block)?;
         if end - block_start > max_block {
             blocks.push(slice(block_start, start.min(block_start + max_block)));
             block_start = start;

@@ -21,9 +21,11 @@ pub(super) fn explain(value: &[u8], format: Format) -> Result<Explanation> {
         Err(damage) => Ok((layout, damage)),
         Ok(()) => Err(Error::Gpu("the kernel refused valid Snappy data".into())),
     };
-    // Any eight bytes pass for Hadoop's first two lengths. Only a small second one is progress.
+    // Any eight bytes pass for Hadoop's first two lengths, and some for an empty IWA chunk. The
+    // fifth byte, zero in nearly every Hadoop stream, says which of those is real progress.
     let progress = |(layout, damage): &(Format, Damage)| match (layout, value.get(4)) {
         (Hadoop, Some(1..)) if damage.at <= 8 => 1,
+        (Iwa, Some(0)) if damage.at <= 9 => 1,
         _ => damage.at,
     };
     let (layout, damage) = match (format.candidates(value), survey(value, format, |_| 0)) {
@@ -46,6 +48,8 @@ pub(super) fn explain(value: &[u8], format: Format) -> Result<Explanation> {
     let mut cause = cause.to_string();
     if let Some(name) = lookalike(value) {
         cause += &format!("; this looks like {name}");
+    } else if format == Auto && layout == Hadoop && at <= 8 && value[0] != 0 && value[4] != 0 {
+        cause += "; this does not look like Snappy";
     } else if format == Auto {
         cause += &format!(", read as '{layout}'");
     } else if let Some(other) = other_layout(value, format) {

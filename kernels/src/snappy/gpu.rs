@@ -4,7 +4,6 @@ use bytemuck::{Pod, Zeroable};
 
 use super::checksum::Crc;
 use super::container::{self, Content};
-use super::raw::{self, Element};
 use crate::Result;
 use crate::device::{
     DeviceBuffer, DeviceColumn, Grid, Kernel, Module, WARP_LANES, Worker, cuda_constant,
@@ -19,7 +18,7 @@ static DECODE: Kernel = MODULE.kernel(c"snappy_decode");
 static WHOLE: Kernel = MODULE.kernel(c"snappy_whole");
 static CHECKSUMS: Kernel = MODULE.kernel(c"snappy_checksums");
 
-const FRAGMENT_BYTES: usize = cuda_constant(include_str!("snappy.cu"), "FRAGMENT_BYTES");
+pub(super) const FRAGMENT_BYTES: usize = cuda_constant(include_str!("snappy.cu"), "FRAGMENT_BYTES");
 const LINK_TILE_BYTES: usize = cuda_constant(include_str!("snappy.cu"), "LINK_TILE_BYTES");
 const SPAN_BYTES: usize = cuda_constant(include_str!("crc.cuh"), "SPAN_BYTES");
 
@@ -85,27 +84,6 @@ pub(super) fn scratch_bytes(piece: &container::Piece) -> usize {
         + tiles * size_of::<Link>()
         + fragments * size_of::<Cut>()
         + spans * size_of::<CheckedSpan>()
-}
-
-/// From this size on, a piece that one warp must decode whole costs more than a look at it.
-pub(super) const PROBED_BYTES: usize = 8 << 20;
-
-/// Whether the first elements of a huge piece show that it will not decode in fragments.
-pub(super) fn defies_cutting(value: &[u8], piece: &container::Piece) -> bool {
-    if piece.decoded_bytes < PROBED_BYTES {
-        return false;
-    }
-    let (body, mut crosses) = (&piece.body, false);
-    let head = body.start..body.end.min(body.start + FRAGMENT_BYTES + FRAGMENT_BYTES / 4);
-    // The walk ends in an error where the head does.
-    let _ = raw::walk(value, head, piece.decoded_bytes as u64, |start, element| {
-        let (back, length) = match element {
-            Element::Literal(bytes) => (0, bytes.len()),
-            Element::Copy { offset, length } => (offset, length),
-        };
-        crosses |= (start - back) / FRAGMENT_BYTES != (start + length - 1) / FRAGMENT_BYTES;
-    });
-    crosses
 }
 
 #[derive(Default)]

@@ -11,6 +11,7 @@ mod explain;
 mod format;
 mod gpu;
 mod job;
+mod outlook;
 mod plan;
 mod raw;
 mod timing;
@@ -19,6 +20,7 @@ use std::sync::Arc;
 
 use arrow_array::{Array, ArrayRef, Int64Array};
 use arrow_buffer::NullBuffer;
+use arrow_schema::DataType;
 
 pub use format::Format;
 use job::{Decode, Goal};
@@ -27,7 +29,7 @@ use plan::Plan;
 #[doc(hidden)]
 pub use timing::time_kernels;
 
-use crate::column::{Column, Values, bytes_array, grow, text_array};
+use crate::column::{Column, Values, bytes_array, check_view_length, grow, text_array};
 use crate::{Choice, Executor, Result, bytes_result_type};
 
 /// Decodes each value and verifies its checksums, as the input's [`bytes_result_type`]. The first
@@ -137,12 +139,15 @@ fn decode_rows(
     let column = Column::with_choice(array, format)?;
     let plan = Plan::new(&column.values, format);
     executor.check_output(column.total(|value| plan.decoded_bytes(value)))?;
+    let data_type = bytes_result_type(array.data_type());
+    if goal == Goal::Bytes && data_type == DataType::BinaryView {
+        check_view_length(plan.longest_row())?;
+    }
     let mut job = Decode::new(&plan, goal)?;
     executor.run(&mut job, [&column.values])?;
 
     let nulls: Option<NullBuffer> =
         job.found.contains(&None).then(|| job.found.iter().map(Option::is_some).collect());
-    let data_type = bytes_result_type(array.data_type());
     column.expand(bytes_array(&data_type, job.data, &plan.offsets, nulls)?)
 }
 
@@ -152,8 +157,7 @@ fn check_rows(
     values: &Values,
     plan: &Plan,
 ) -> Result<Vec<Option<Format>>> {
-    executor
-        .check_output((0..values.len()).map(|row| plan.decoded_bytes(row)).max().unwrap_or(0))?;
+    executor.check_output(plan.longest_row())?;
     let mut job = Decode::new(plan, Goal::Verdicts)?;
     executor.run(&mut job, [values])?;
     Ok(job.found)

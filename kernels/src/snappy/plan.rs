@@ -2,9 +2,10 @@
 
 use std::ops::Range;
 
-use super::container::{Piece, for_each_piece, survey};
+use super::container::{for_each_piece, survey};
 use super::format::Format;
 use super::gpu::{self, Decoding, PieceList};
+use super::outlook::Outlook;
 use crate::column::Values;
 use crate::device::{DeviceColumn, Worker};
 use crate::{Choice, Result};
@@ -13,7 +14,7 @@ use crate::{Choice, Result};
 pub(super) struct Plan<'a> {
     pub values: &'a Values<'a>,
     formats: Choice<'a, Format>,
-    /// `None` for a row that is NULL or has bad headers. Such a row gets no room.
+    /// `None` for a row that is NULL or already known to be bad. Such a row gets no room.
     pub layouts: Vec<Option<Format>>,
     /// Where each row lies in the output.
     pub offsets: Vec<u64>,
@@ -38,17 +39,17 @@ impl<'a> Plan<'a> {
         plan.offsets.push(end);
         plan.scratch.push(scratch);
         for (row, value) in values.iter(0..rows).enumerate() {
-            let found = survey(value, plan.format(row), gpu::scratch_bytes);
-            if let Some(survey) = &found {
-                end += survey.decoded_bytes;
-                scratch += survey.weight;
-                if survey.decoded_bytes >= gpu::PROBED_BYTES as u64
-                    && is_serial(value, survey.layout)
-                {
-                    plan.serial_rows.push(row);
+            let mut layout = None;
+            if let Some(survey) = survey(value, plan.format(row), gpu::scratch_bytes) {
+                let outlook = Outlook::of(value, survey.layout, survey.decoded_bytes);
+                if outlook != Outlook::Damaged {
+                    layout = Some(survey.layout);
+                    end += survey.decoded_bytes;
+                    scratch += survey.weight;
                 }
+                plan.serial_rows.extend((outlook == Outlook::Serial).then_some(row));
             }
-            plan.layouts.push(found.map(|survey| survey.layout));
+            plan.layouts.push(layout);
             plan.offsets.push(end);
             plan.scratch.push(scratch);
         }
@@ -61,6 +62,10 @@ impl<'a> Plan<'a> {
 
     pub fn decoded_bytes(&self, row: usize) -> u64 {
         self.offsets[row + 1] - self.offsets[row]
+    }
+
+    pub fn longest_row(&self) -> u64 {
+        (0..self.values.len()).map(|row| self.decoded_bytes(row)).max().unwrap_or(0)
     }
 
     /// Headers cannot tell a raw block from an Avro block. They declare the same length, and no
@@ -147,9 +152,4 @@ impl<'a> Plan<'a> {
         }
         Ok((output, found))
     }
-}
-
-fn is_serial(value: &[u8], layout: Format) -> bool {
-    let weigh = |piece: &Piece| usize::from(gpu::defies_cutting(value, piece));
-    survey(value, layout, weigh).is_some_and(|survey| survey.weight > 0)
 }

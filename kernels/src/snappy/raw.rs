@@ -16,10 +16,24 @@ pub(super) fn walk(
     value: &[u8],
     body: Range<usize>,
     declared: u64,
+    visit: impl FnMut(usize, Element),
+) -> Result<(), Damage> {
+    walk_head(value, body, declared, u64::MAX, visit)
+}
+
+/// Like [`walk`], but content once the elements have given `head_bytes`.
+pub(super) fn walk_head(
+    value: &[u8],
+    body: Range<usize>,
+    declared: u64,
+    head_bytes: u64,
     mut visit: impl FnMut(usize, Element),
 ) -> Result<(), Damage> {
     let (mut at, mut produced) = (body.start, 0);
     while at < body.end {
+        if produced >= head_bytes {
+            return Ok(());
+        }
         if produced == declared {
             return Err(Cause::TrailingBytes { count: body.end - at }.at(at));
         }

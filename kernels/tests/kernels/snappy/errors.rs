@@ -52,10 +52,11 @@ fn each_kind_of_damage_to_a_container_is_named_with_its_offset() {
 #[test]
 fn auto_blames_the_layout_that_got_furthest() {
     let padded = [&b"\x0a\x240123456789"[..], &[0; 1000]].concat();
-    let cases: [(&[u8], &str, &str); 7] = [
+    let cases: [(&[u8], &str, &str); 8] = [
         (b"\x02\x04hi\0\0\0", "trailing_bytes", "raw"),
         (b"\x02\x04hi\0\0\0\0", "bad_checksum", "avro"),
         (b"\0\0\0\x02\0\0\0\x04\x02\x04h", "truncated", "hadoop"),
+        (b"\0\x01\0\0\0\0\x10\0\x80\x80\x04", "truncated", "hadoop"),
         (b"\0\x09\0\0\x07\x18abcdef", "truncated", "iwa"),
         (b"\0\x03\0\0\x04\x01\x01", "bad_offset", "iwa"),
         (b"\xff\x06\0\0sNaPpY\x02\0\0\0", "reserved_chunk", "framed"),
@@ -86,6 +87,7 @@ fn other_files_are_named_as_what_they_are() {
             assert!(reason.contains(name), "{reason}");
         }
     }
+    assert!(reason(&b"{\"plain\": 1}".repeat(100), Auto).contains("does not look like Snappy"));
     assert!(reason(b"\0\0\0\x02\0\0\0\x04\x02\x04hi", Raw).contains("it decodes as 'hadoop'"));
 }
 

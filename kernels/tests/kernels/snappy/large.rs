@@ -1,13 +1,14 @@
 //! Pieces that the GPU cuts into fragments, and those that defeat the cutting.
 
 use arrow_array::cast::AsArray;
+use bytefusion_kernels::Executor;
 use bytefusion_kernels::snappy::{self, Format, decode, encode, try_decode};
 
 use super::reference::{detect, unwrap};
 use super::streams::{LAYOUTS, compress, mutated, patchwork, unusual_block, varint, wrapped};
 use super::texts;
 use crate::columns::*;
-use crate::executor;
+use crate::{executor, options};
 
 #[track_caller]
 fn assert_like_reference(streams: &[Vec<u8>]) -> usize {
@@ -79,6 +80,21 @@ fn a_first_hadoop_block_of_sixteen_mebibytes_is_found() {
     let sub_chunk = [&(block.len() as u32).to_be_bytes()[..], &block].concat();
     let stream = binary([[vec![1, 0, 0, 0], sub_chunk.repeat(256)].concat()]);
     assert_eq!(texts(&snappy::format(&mut executor(), &stream).unwrap()), [Some("hadoop".into())]);
+}
+
+#[test]
+fn a_jpeg_that_reads_as_a_huge_length_takes_no_room() {
+    let jpeg =
+        binary([
+            [&b"\xff\xd8\xff\xe0\0\x10JFIF\0\x01\x01\0\0\x01"[..], &vec![0x55; 10 << 20]].concat()
+        ]);
+    let mut options = options();
+    options.max_output_bytes = 1000;
+    assert_eq!(
+        try_decode(&mut Executor::new(options), &jpeg, Format::Auto).unwrap().null_count(),
+        1
+    );
+    assert_eq!(snappy::format(&mut Executor::new(options), &jpeg).unwrap().null_count(), 1);
 }
 
 #[test]
