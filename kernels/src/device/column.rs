@@ -65,14 +65,6 @@ impl<'w> DeviceColumn<'w> {
         Ok(Self::new(data.address(), worker.upload(offsets)?.address(), offsets))
     }
 
-    /// Like [`Self::allocate`], for a kernel that writes every byte.
-    pub fn unwritten(worker: &'w Worker, offsets: &[u64]) -> Result<Self> {
-        let bytes = (offsets[offsets.len() - 1] - offsets[0]) as usize;
-        let data = worker.allocate::<u8>(bytes + PADDING_BYTES)?.address();
-        worker.clear(&DeviceBuffer::<u8>::new(data + bytes as u64, PADDING_BYTES))?;
-        Ok(Self::new(data, worker.upload(offsets)?.address(), offsets))
-    }
-
     fn new(data: Address, device_offsets: Address, offsets: &[u64]) -> Self {
         let lengths = offsets.windows(2).map(|bounds| bounds[1] - bounds[0]);
         // The top bit of the difference compares in a way that vectorizes on any processor.

@@ -53,6 +53,16 @@ impl<T> DeviceBuffer<'_, T> {
         self.len
     }
 
+    /// Its first `len` items, or all if it has fewer.
+    pub fn first(&self, len: usize) -> Self {
+        Self::new(self.address, len.min(self.len))
+    }
+
+    /// Its last `len` items, which may be cleared but not downloaded.
+    pub fn last(&self, len: usize) -> Self {
+        Self::new(self.address + ((self.len - len) * size_of::<T>()) as u64, len)
+    }
+
     /// The buffer as a kernel's argument.
     pub fn address(&self) -> Address {
         self.address

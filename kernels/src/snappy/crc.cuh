@@ -11,6 +11,8 @@
 // Longer data is cut, from its end, into spans of this size, whose shares add up to its CRC.
 constexpr u32 SPAN_BYTES = 65536;
 
+constexpr u32 OVERREAD_BYTES = 4;
+
 // Polynomials are reflected: the top bit is the constant term.
 struct Crc {
   static constexpr u32 DIGITS = 7;
@@ -37,8 +39,8 @@ struct Crc {
     }
   }
 
-  // One span's share of the CRC of `length` bytes, before the final inversion. Reads up to four
-  // bytes past them.
+  // One span's share of the CRC of `length` bytes, before the final inversion. Reads up to
+  // OVERREAD_BYTES past them.
   __device__ u32 share(u32 lane, const u8* data, u32 length, u32 spans_after) const {
     const i64 end = length - i64(spans_after) * SPAN_BYTES;
     const i64 bytes = end <= SPAN_BYTES ? end + 4 : SPAN_BYTES;

@@ -21,6 +21,7 @@ static CHECKSUMS: Kernel = MODULE.kernel(c"snappy_checksums");
 pub(super) const FRAGMENT_BYTES: usize = cuda_constant(include_str!("snappy.cu"), "FRAGMENT_BYTES");
 const LINK_TILE_BYTES: usize = cuda_constant(include_str!("snappy.cu"), "LINK_TILE_BYTES");
 const SPAN_BYTES: usize = cuda_constant(include_str!("crc.cuh"), "SPAN_BYTES");
+pub(super) const OVERREAD_BYTES: usize = cuda_constant(include_str!("crc.cuh"), "OVERREAD_BYTES");
 
 // These are the structs of the same names in snappy.cu.
 
@@ -128,13 +129,17 @@ impl PieceList {
     }
 
     /// # Safety
-    /// Each piece lies inside `input`, and has room of its own inside `output`.
+    /// Each piece lies inside `input`, and has room of its own inside `output`, short of its
+    /// last [`OVERREAD_BYTES`].
     pub unsafe fn upload<'w>(
         mut self,
         worker: &'w Worker,
         input: &DeviceColumn,
-        output: &DeviceColumn,
+        output: &DeviceBuffer<u8>,
     ) -> Result<Decoding<'w>> {
+        if !self.spans.is_empty() {
+            worker.clear(&output.last(OVERREAD_BYTES))?;
+        }
         let large_pieces = self.large.len();
         self.large.extend((large_pieces > 0).then_some(self.totals));
         let verdicts = worker.allocate(self.pieces.len())?;
@@ -143,7 +148,7 @@ impl PieceList {
         Ok(Decoding {
             pieces: [
                 input.data::<u8>().address(),
-                output.data::<u8>().address(),
+                output.address(),
                 worker.upload(&self.pieces)?.address(),
                 verdicts.address(),
             ],
@@ -181,8 +186,10 @@ impl Decoding<'_> {
     pub fn launch(&self) -> Result<()> {
         let Self { worker, pieces, splitting, spans, verdicts, links, cuts, .. } = self;
         let warps = |count| Grid::new(count, WARP_LANES);
-        worker.clear(verdicts)?;
-        worker.clear(cuts)?;
+        if self.large_pieces > 0 {
+            worker.clear(verdicts)?;
+            worker.clear(cuts)?;
+        }
         // SAFETY: `upload` sized each buffer for these grids, its caller vouched for the pieces,
         // and the kernels check every element against its piece.
         unsafe {

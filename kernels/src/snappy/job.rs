@@ -125,7 +125,7 @@ impl Job<1> for Decode<'_> {
         found.into_iter().try_for_each(|found| self.record(found))?;
         match self.goal {
             Goal::Verdicts => Ok(()),
-            _ => worker.download(&output.data(), &mut self.data),
+            _ => worker.download(&output, &mut self.data),
         }
     }
 

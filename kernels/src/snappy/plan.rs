@@ -7,7 +7,7 @@ use super::format::Format;
 use super::gpu::{self, Decoding, PieceList};
 use super::outlook::Outlook;
 use crate::column::Values;
-use crate::device::{DeviceColumn, Worker};
+use crate::device::{DeviceBuffer, DeviceColumn, Worker};
 use crate::{Choice, Result};
 
 /// What the headers say about each row.
@@ -74,11 +74,14 @@ impl<'a> Plan<'a> {
         self.layouts[row] == Some(Format::Raw) && self.format(row) == Format::Auto
     }
 
+    pub fn room_bytes(&self, rows: Range<usize>) -> usize {
+        (self.offsets[rows.end] - self.offsets[rows.start]) as usize
+    }
+
     pub fn device_bytes(&self, rows: Range<usize>) -> usize {
-        let decoded_bytes = (self.offsets[rows.end] - self.offsets[rows.start]) as usize;
         // A second attempt, as Avro, adds a list of its own with checksums.
         let scratch = 3 * (self.scratch[rows.end] - self.scratch[rows.start]);
-        DeviceColumn::footprint(rows.len(), decoded_bytes) + scratch
+        self.room_bytes(rows) + gpu::OVERREAD_BYTES + scratch
     }
 
     /// Lists the pieces of some of the `rows` that `input` and `output` hold, each read in a given
@@ -86,7 +89,8 @@ impl<'a> Plan<'a> {
     fn upload<'w>(
         &self,
         worker: &'w Worker,
-        [input, output]: [&DeviceColumn; 2],
+        input: &DeviceColumn,
+        output: &DeviceBuffer<u8>,
         rows: Range<usize>,
         attempts: impl IntoIterator<Item = (usize, Format)>,
     ) -> Result<(Decoding<'w>, Vec<usize>)> {
@@ -105,7 +109,7 @@ impl<'a> Plan<'a> {
             owners.resize(list.len(), row);
         }
         assert_eq!(input.bytes(), self.values.bytes(rows.clone()));
-        assert_eq!(output.bytes() as u64, self.offsets[rows.end] - self.offsets[rows.start]);
+        assert_eq!(output.len(), self.room_bytes(rows) + gpu::OVERREAD_BYTES);
         // SAFETY: the pieces lie inside their rows, and fill exactly the room of each.
         Ok((unsafe { list.upload(worker, input, output) }?, owners))
     }
@@ -116,20 +120,20 @@ impl<'a> Plan<'a> {
         worker: &'w Worker,
         input: &DeviceColumn,
         rows: Range<usize>,
-    ) -> Result<(DeviceColumn<'w>, Decoding<'w>, Vec<usize>)> {
-        let output = DeviceColumn::unwritten(worker, &self.offsets[rows.start..=rows.end])?;
+    ) -> Result<(DeviceBuffer<'w, u8>, Decoding<'w>, Vec<usize>)> {
+        let output = worker.allocate(self.room_bytes(rows.clone()) + gpu::OVERREAD_BYTES)?;
         let attempts = rows.clone().filter_map(|row| Some((row, self.layouts[row]?)));
-        let (decoding, owners) = self.upload(worker, [input, &output], rows, attempts)?;
+        let (decoding, owners) = self.upload(worker, input, &output, rows, attempts)?;
         Ok((output, decoding, owners))
     }
 
-    /// Decodes `rows` into a column on the device, and says which layout each turned out to have.
+    /// Decodes `rows` end to end on the device, and says which layout each turned out to have.
     pub fn decode_on_gpu<'w>(
         &self,
         worker: &'w Worker,
         input: &DeviceColumn,
         rows: Range<usize>,
-    ) -> Result<(DeviceColumn<'w>, Vec<Option<Format>>)> {
+    ) -> Result<(DeviceBuffer<'w, u8>, Vec<Option<Format>>)> {
         let (output, decoding, owners) = self.prepare(worker, input, rows.clone())?;
         decoding.launch()?;
         let mut found = self.layouts[rows.clone()].to_vec();
@@ -144,12 +148,12 @@ impl<'a> Plan<'a> {
         }
         if !second_attempts.is_empty() {
             let (decoding, owners) =
-                self.upload(worker, [input, &output], rows.clone(), second_attempts)?;
+                self.upload(worker, input, &output, rows.clone(), second_attempts)?;
             decoding.launch()?;
             for piece in decoding.bad_pieces()? {
                 found[owners[piece] - rows.start] = None;
             }
         }
-        Ok((output, found))
+        Ok((output.first(self.room_bytes(rows)), found))
     }
 }

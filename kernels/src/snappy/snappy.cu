@@ -40,7 +40,7 @@ struct Piece {
 
 enum State : u32 { SOUND, DAMAGED, NEEDS_WHOLE };
 
-// All zeros for a good piece.
+// All zeros for a good piece. Those of large pieces start so.
 struct Verdict {
   State state;
   // The computed checksum XOR the stored one.
@@ -249,10 +249,10 @@ KERNEL snappy_decode(Pieces pieces, Splitting splitting, u64 fragments, u64 piec
     run.length = has_cuts ? end - start : 0;
     run.out += before;
     run.room = min(run.room - before, FRAGMENT_BYTES);
-  } else if (piece.is_stored) {
-    return copy_bytes(warp.rank, run.in, run.out, run.room);
-  } else if (run.room > FRAGMENT_BYTES) {
-    return;
+  } else {
+    if (run.room > FRAGMENT_BYTES) return;
+    if (warp.rank == 0) pieces.verdicts[index] = {};
+    if (piece.is_stored) return copy_bytes(warp.rank, run.in, run.out, run.room);
   }
 
   if (run.decode(warp)) return;

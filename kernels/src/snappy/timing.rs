@@ -21,7 +21,7 @@ pub fn time_kernels(array: &dyn Array, runs: usize) -> Result<(Vec<Duration>, Ve
     let gpu = Gpu::open(0)?;
     let worker = Worker::hire(gpu, bytes, gpu.default_budget(), true)?.expect("it may wait");
     let input = DeviceColumn::upload(&worker, &values, rows.clone())?;
-    let (output, decoding, _) = plan.prepare(&worker, &input, rows)?;
+    let (output, decoding, _) = plan.prepare(&worker, &input, rows.clone())?;
 
     let time = |_| {
         worker.wait()?;
@@ -33,7 +33,8 @@ pub fn time_kernels(array: &dyn Array, runs: usize) -> Result<(Vec<Duration>, Ve
     if !decoding.bad_pieces()?.is_empty() {
         return Err(Error::Argument("the data to time is damaged".into()));
     }
-    let mut decoded = Vec::with_capacity(output.bytes());
-    worker.download(&output.data(), &mut decoded)?;
+    let output = output.first(plan.room_bytes(rows));
+    let mut decoded = Vec::with_capacity(output.len());
+    worker.download(&output, &mut decoded)?;
     Ok((times, decoded))
 }
