@@ -24,6 +24,8 @@ mod column;
 mod device;
 mod error;
 mod executor;
+mod grouping;
+mod join;
 mod names;
 
 pub use choice::Choice;
@@ -31,3 +33,4 @@ pub use column::{bytes_result_type, is_bytes};
 pub use device::{GpuInfo, gpus};
 pub use error::{Error, Result};
 pub use executor::{Device, Executor, Options, Usage};
+pub use join::{Matches, Threshold};

@@ -1,4 +1,3 @@
-use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -10,6 +9,7 @@ use super::{BINS, Counts, RowHistograms, cpu, gpu, histogram_lists};
 use crate::column::{Column, Values, reserved};
 use crate::device::{DeviceColumn, Module, Worker};
 use crate::executor::Job;
+use crate::grouping::Grouping;
 use crate::{Error, Executor, Result};
 
 /// The byte counts of a number of groups: the mergeable state behind `entropy_agg` and
@@ -40,11 +40,10 @@ impl Histograms {
         array: &dyn Array,
         groups: Option<&[usize]>,
     ) -> Result<()> {
-        self.check(array, groups)?;
+        let grouping = Grouping::new(array.len(), groups, self.counts.len())?;
         let values = Values::new(array)?;
-        let group = |row: usize| groups.map_or(0, |groups| groups[row]);
         for row in (0..values.len()).filter(|&row| values.is_valid(row)) {
-            self.values[group(row)] += 1;
+            self.values[grouping.of(row)] += 1;
         }
         // Adding an entry's 256 counts to a row's group only pays if the entry is longer than that.
         let is_dictionary = array.as_any_dictionary_opt().is_some();
@@ -54,18 +53,20 @@ impl Histograms {
             executor.run(&mut entries, [&column.values])?;
             for (row, key) in column.keys.iter().flatten().enumerate() {
                 if let Some(key) = key {
-                    add_counts(&mut self.counts[group(row)], &entries.0[key as usize * BINS..]);
+                    add_counts(
+                        &mut self.counts[grouping.of(row)],
+                        &entries.0[key as usize * BINS..],
+                    );
                 }
             }
             return Ok(());
         }
-        match groups {
-            Some(groups) if self.counts.len() > 1 => {
-                let counts = &mut self.counts;
-                executor.run(&mut ManyGroups { counts, groups }, [&values])
-            }
+        match grouping.is_single() {
             _ if values.len() == 0 => Ok(()),
-            _ => executor.run(&mut OneGroup(&mut self.counts[0]), [&values]),
+            true => executor.run(&mut OneGroup(&mut self.counts[0]), [&values]),
+            false => {
+                executor.run(&mut ManyGroups { counts: &mut self.counts, grouping }, [&values])
+            }
         }
     }
 
@@ -84,7 +85,7 @@ impl Histograms {
 
     /// Adds histograms made by [`Self::into_lists`] or [`byte_histogram`](super::byte_histogram).
     pub fn merge(&mut self, lists: &dyn Array, groups: Option<&[usize]>) -> Result<()> {
-        self.check(lists, groups)?;
+        let grouping = Grouping::new(lists.len(), groups, self.counts.len())?;
         let malformed = || Error::Argument(format!("a histogram is a List of {BINS} Int64"));
         let lists = lists.as_list_opt::<i32>().ok_or_else(malformed)?;
         let items = lists.values().as_primitive_opt::<Int64Type>().ok_or_else(malformed)?;
@@ -96,7 +97,7 @@ impl Histograms {
             if counts.len() != BINS {
                 return Err(malformed());
             }
-            let group = groups.map_or(0, |groups| groups[row]);
+            let group = grouping.of(row);
             add_counts(&mut self.counts[group], bytemuck::cast_slice(counts));
             self.values[group] += 1;
         }
@@ -131,18 +132,6 @@ impl Histograms {
     fn nulls(&self) -> Option<NullBuffer> {
         let nulls: NullBuffer = self.values.iter().map(|&values| values > 0).collect();
         (nulls.null_count() > 0).then_some(nulls)
-    }
-
-    fn check(&self, array: &dyn Array, groups: Option<&[usize]>) -> Result<()> {
-        let known = |&group: &usize| group < self.counts.len();
-        let fits = match groups {
-            Some(groups) => groups.len() == array.len() && groups.iter().all(known),
-            None => known(&0),
-        };
-        match fits {
-            true => Ok(()),
-            false => Err(Error::Argument("each row needs a group that exists".into())),
-        }
     }
 }
 
@@ -186,7 +175,7 @@ impl Job<1> for OneGroup<'_> {
 
 struct ManyGroups<'a> {
     counts: &'a mut [Counts],
-    groups: &'a [usize],
+    grouping: Grouping<'a>,
 }
 
 impl Job<1> for ManyGroups<'_> {
@@ -198,7 +187,7 @@ impl Job<1> for ManyGroups<'_> {
 
     fn on_cpu(&mut self, [values]: [&Values; 1], rows: Range<usize>) -> Result<()> {
         for row in rows {
-            cpu::count(values.get(row), &mut self.counts[self.groups[row]]);
+            cpu::count(values.get(row), &mut self.counts[self.grouping.of(row)]);
         }
         Ok(())
     }
@@ -213,7 +202,7 @@ impl Job<1> for ManyGroups<'_> {
         [column]: [&DeviceColumn; 1],
         rows: Range<usize>,
     ) -> Result<()> {
-        let (present, places) = renumber(&self.groups[rows], self.counts.len());
+        let (present, places) = self.grouping.present(rows);
         let mut counts = Vec::with_capacity(present.len() * BINS);
         worker
             .download(&gpu::count_groups(worker, column, &places, present.len())?, &mut counts)?;
@@ -222,23 +211,4 @@ impl Job<1> for ManyGroups<'_> {
         }
         Ok(())
     }
-}
-
-/// The groups whose counts have to travel, and each row's place among them.
-fn renumber(groups: &[usize], group_count: usize) -> (Vec<usize>, Vec<u32>) {
-    // So few groups cost less to fetch, present or not, than looking up each row does.
-    if group_count * 64 <= groups.len() {
-        let places = groups.iter().map(|&group| group as u32);
-        return ((0..group_count).collect(), places.collect());
-    }
-    let mut present = Vec::new();
-    let mut known = HashMap::new();
-    let places = groups.iter().map(|&group| {
-        *known.entry(group).or_insert_with(|| {
-            present.push(group);
-            present.len() as u32 - 1
-        })
-    });
-    let places = places.collect();
-    (present, places)
 }

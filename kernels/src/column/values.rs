@@ -61,7 +61,7 @@ impl<'a> Values<'a> {
         Ok([left, right])
     }
 
-    pub(super) fn scattered(rows: Vec<&'a [u8]>, nulls: Option<NullBuffer>) -> Self {
+    pub fn scattered(rows: Vec<&'a [u8]>, nulls: Option<NullBuffer>) -> Self {
         let mut offsets = Vec::with_capacity(rows.len() + 1);
         let mut end = 0;
         offsets.push(end);

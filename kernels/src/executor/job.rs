@@ -12,6 +12,9 @@ use crate::device::{DeviceColumn, Module, Worker};
 pub(crate) trait Job<const N: usize> {
     const MODULE: &'static Module;
 
+    /// The most device memory that a piece of several rows takes. More gains no speed.
+    const PIECE_BYTES: usize = 64 << 20;
+
     /// Tells this job's timings from those of others.
     fn name(&self) -> &'static str;
 
@@ -33,6 +36,11 @@ pub(crate) trait Job<const N: usize> {
     fn gpu_can_win(&self, _rows: Range<usize>) -> bool {
         true
     }
+
+    /// How many times the work of a pass over its input this job is.
+    fn weight(&self) -> usize {
+        1
+    }
 }
 
 /// A job with its input.
@@ -44,6 +52,11 @@ pub(super) struct Work<'a, J, const N: usize> {
 impl<J: Job<N>, const N: usize> Work<'_, J, N> {
     pub fn input_bytes(&self, rows: Range<usize>) -> usize {
         self.input.iter().map(|values| values.bytes(rows.clone())).sum()
+    }
+
+    /// The work in `rows`, in bytes of a single pass. A core takes about a nanosecond for each.
+    pub fn load(&self, rows: Range<usize>) -> usize {
+        self.input_bytes(rows) * self.job.weight()
     }
 
     /// All the device memory that `rows` need.

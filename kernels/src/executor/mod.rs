@@ -21,9 +21,6 @@ use crate::column::Values;
 use crate::device::{DeviceColumn, Gpu, Worker};
 use crate::{Error, Result};
 
-/// The most device memory that a piece of several rows takes. More gains no speed.
-const PIECE_BYTES: usize = 64 << 20;
-
 /// A piece takes at most this share of a small budget, so that threads still overlap.
 const PIECES_PER_BUDGET: usize = 8;
 
@@ -94,7 +91,7 @@ impl Executor {
                 Device::Cpu => self.on_cpu(&mut work, rest.clone()).map(|_| rest.end)?,
                 Device::Gpu => {
                     let gpu = Gpu::open(self.options.gpu_index)?;
-                    let piece = work.cut(rest.clone(), self.piece_bytes(gpu));
+                    let piece = work.cut(rest.clone(), self.piece_bytes(gpu, J::PIECE_BYTES));
                     self.on_gpu(gpu, &mut work, piece.clone())?;
                     piece.end
                 }
@@ -111,28 +108,30 @@ impl Executor {
         work: &mut Work<J, N>,
         rest: Range<usize>,
     ) -> Result<usize> {
-        if work.input_bytes(rest.clone()) < MIN_GPU_BYTES || !work.job.gpu_can_win(rest.clone()) {
+        if work.load(rest.clone()) < MIN_GPU_BYTES || !work.job.gpu_can_win(rest.clone()) {
             return self.on_cpu(work, rest.clone()).map(|_| rest.end);
         }
-        let short = work.cut(rest.clone(), SHORT_TURN_BYTES);
-        let Some(gpu) = warmup::ready(self.options.gpu_index, J::MODULE) else {
+        let short =
+            work.cut(rest.clone(), work.footprint(rest.start..rest.start) + SHORT_TURN_BYTES);
+        let Some(gpu) = warmup::ready(self.options.gpu_index, J::MODULE, work.load(rest.clone()))
+        else {
             let _shift = warmup::CpuShift::begin();
             return self.on_cpu(work, short.clone()).map(|_| short.end);
         };
-        let piece = work.cut(rest, self.piece_bytes(gpu));
+        let piece = work.cut(rest, self.piece_bytes(gpu, J::PIECE_BYTES));
         if work.footprint(piece.clone()) > self.budget(gpu) || !work.job.gpu_can_win(piece.clone())
         {
             return self.on_cpu(work, short.clone()).map(|_| short.end);
         }
 
-        let bytes = work.input_bytes(piece.clone());
+        let (bytes, load) = (work.input_bytes(piece.clone()), work.load(piece.clone()));
         let shape = Shape::new(work.job.name(), piece.len(), bytes, work.footprint(piece.clone()));
-        let rows = match pace::next_turn(shape, bytes, work.input_bytes(short.clone())) {
+        let rows = match pace::next_turn(shape, load, work.load(short.clone())) {
             Turn::Cpu => piece,
             Turn::CpuTrial => short,
             Turn::Gpu => match self.on_gpu(gpu, work, piece.clone()) {
                 Ok(Some(time)) => {
-                    pace::record(shape, Device::Gpu, bytes, time);
+                    pace::record(shape, Device::Gpu, load, time);
                     return Ok(piece.end);
                 }
                 Ok(None) => short,
@@ -147,7 +146,7 @@ impl Executor {
             },
         };
         let time = self.on_cpu(work, rows.clone())?;
-        pace::record(shape, Device::Cpu, work.input_bytes(rows.clone()), time);
+        pace::record(shape, Device::Cpu, work.load(rows.clone()), time);
         Ok(rows.end)
     }
 
@@ -195,7 +194,7 @@ impl Executor {
         chosen.map_or(gpu.default_budget(), |bytes| bytes as usize)
     }
 
-    fn piece_bytes(&self, gpu: &Gpu) -> usize {
-        PIECE_BYTES.min(self.budget(gpu) / PIECES_PER_BUDGET)
+    fn piece_bytes(&self, gpu: &Gpu, most: usize) -> usize {
+        most.min(self.budget(gpu) / PIECES_PER_BUDGET)
     }
 }

@@ -12,6 +12,9 @@ use crate::device::{Gpu, Module};
 /// delays the exit by a tenth of a second. Work that ends sooner than this would only pay that.
 const BUSY_BEFORE_START: Duration = Duration::from_millis(200);
 
+/// One call with this much to do will itself outlast the start, so it need not prove that first.
+const HEAVY_LOAD: usize = 1 << 30;
+
 static STATE: Mutex<State> =
     Mutex::new(State { busy: Duration::ZERO, shifts: 0, since: None, starts: BTreeMap::new() });
 
@@ -33,14 +36,14 @@ impl State {
     }
 }
 
-/// The GPU, if it can run `module` without delay. This never waits.
-pub(super) fn ready(index: usize, module: &'static Module) -> Option<&'static Gpu> {
+/// The GPU, if it can run `module` without delay for a call with this `load`. This never waits.
+pub(super) fn ready(index: usize, module: &'static Module, load: usize) -> Option<&'static Gpu> {
     let key = (index, module.name);
     let mut state = STATE.lock();
     if let Some(start) = state.starts.get(&key) {
         return start.filter(|gpu| !gpu.is_lost());
     }
-    if state.busy < BUSY_BEFORE_START && Gpu::opened(index).is_none() {
+    if state.busy < BUSY_BEFORE_START && load < HEAVY_LOAD && Gpu::opened(index).is_none() {
         return None;
     }
     state.starts.insert(key, None);

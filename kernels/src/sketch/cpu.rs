@@ -1,113 +1,36 @@
 use multiversion::multiversion;
 
-use super::Parameters;
 use super::format::{registers, registers_mut};
+use super::measures::Counts;
 use super::patch_format::{HEADER_BYTES, Header, Layout, another_base, fingerprint};
 use crate::{Error, Result};
 
-/// Thomas Wang's 64-bit mix, as BBTools applies it.
-#[inline(always)]
-fn hash(item: u64, seed: u64) -> u64 {
-    let mut h = item ^ seed;
-    h = (h << 21).wrapping_add(!h);
-    h = (h ^ h >> 24).wrapping_mul(265);
-    h = (h ^ h >> 14).wrapping_mul(21);
-    (h ^ h >> 28).wrapping_mul((1 << 31) + 1)
+/// Compares two whole sketches of one size.
+#[multiversion(targets("x86_64+avx512f+avx512bw+avx512vl", "x86_64+avx2"))]
+pub(super) fn compare(a: &[u8], b: &[u8]) -> Counts {
+    // Sums as narrow as the registers keep every lane of a vector in use.
+    const NARROW: usize = 1 << 15;
+    let mut counts = Counts::default();
+    for (a, b) in registers(a).chunks(NARROW).zip(registers(b).chunks(NARROW)) {
+        let (mut lower, mut higher, mut filled) = (0u16, 0u16, 0u16);
+        for (&a, &b) in a.iter().zip(b) {
+            let (a, b) = (u16::from_le_bytes(a), u16::from_le_bytes(b));
+            lower += u16::from(a < b);
+            higher += u16::from(a > b);
+            filled += u16::from(a | b != 0);
+        }
+        counts.lower += u32::from(lower);
+        counts.higher += u32::from(higher);
+        counts.equal += u32::from(filled - lower - higher);
+    }
+    counts
 }
 
-/// A hash as a tiny floating-point number, larger for smaller hashes and never 0.
-#[inline(always)]
-fn score(hash: u64, exponent_bits: u8) -> u16 {
-    let mantissa_bits = 16 - u32::from(exponent_bits);
-    let zeros = hash.leading_zeros();
-    let ones = (1 << mantissa_bits) - 1;
-    // BBTools drops the mantissa of the very smallest hashes and lets their exponent wrap.
-    let is_ordinary = zeros < (1 << exponent_bits).min(64 - mantissa_bits);
-    let mantissa = (hash.wrapping_shl(zeros) >> (63 - mantissa_bits)) as u32;
-    let inverted = if is_ordinary { !mantissa & ones } else { ones };
-    ((zeros << mantissa_bits | inverted) as u16).max(1)
-}
-
-/// Windows that are hashed together, and the bytes read for them.
-const BLOCK_WINDOWS: usize = 64;
-const BLOCK_BYTES: usize = BLOCK_WINDOWS + 7;
-
-/// From this floor tier on, so few hashes can raise a register that testing each one pays.
-const MIN_USEFUL_FLOOR: u16 = 4;
-
-/// Offers every window of `value` to the registers of `sketch`.
-#[multiversion(targets(
-    "x86_64+avx512f+avx512bw+avx512cd+avx512dq+avx512vl+bmi2+lzcnt",
-    "x86_64+avx2+bmi2+lzcnt"
-))]
-pub(super) fn add_windows(value: &[u8], parameters: &Parameters, sketch: &mut [u8]) {
-    let Parameters { seed, exponent_bits, .. } = *parameters;
-    let width = usize::from(parameters.k).min(value.len());
-    if width == 0 {
-        return;
-    }
-    let item_mask = u64::MAX >> (64 - 8 * width);
-    let bucket_mask = parameters.buckets() - 1;
-    let registers = &mut registers_mut(sketch)[..=bucket_mask];
-    let offer = |registers: &mut [[u8; 2]], hash: u64, score: u16| {
-        let register = &mut registers[hash as usize & bucket_mask];
-        *register = u16::from_le_bytes(*register).max(score).to_le_bytes();
-    };
-
-    let mut done = 0;
-    let mut floor = 0;
-    let mut next_floor = 32 * registers.len();
-    while value.len() >= BLOCK_BYTES && done + 7 < value.len() {
-        // The last block overlaps the one before, since a repeated item changes nothing.
-        let start = done.min(value.len() - BLOCK_BYTES);
-        let block = &value[start..start + BLOCK_BYTES];
-        done = start + BLOCK_WINDOWS;
-
-        // The windows at every eighth byte are neighbouring words, and their order is free.
-        let mut hashes = [0; BLOCK_WINDOWS];
-        for (skew, items) in hashes.as_chunks_mut::<8>().0.iter_mut().enumerate() {
-            for (item, word) in items.iter_mut().zip(block[skew..].as_chunks().0) {
-                *item = u64::from_le_bytes(*word);
-            }
-        }
-        for item in &mut hashes {
-            *item = hash(*item & item_mask, seed);
-        }
-
-        if floor < MIN_USEFUL_FLOOR {
-            let mut scores = [0; BLOCK_WINDOWS];
-            for (slot, &hash) in scores.iter_mut().zip(&hashes) {
-                *slot = score(hash, exponent_bits);
-            }
-            for (hash, score) in hashes.into_iter().zip(scores) {
-                offer(registers, hash, score);
-            }
-        } else {
-            let mut live = 0u64;
-            for (index, &hash) in hashes.iter().enumerate() {
-                live |= u64::from(hash >> (64 - floor) == 0) << index;
-            }
-            while live != 0 {
-                let hash = hashes[live.trailing_zeros() as usize];
-                offer(registers, hash, score(hash, exponent_bits));
-                live &= live - 1;
-            }
-        }
-
-        if done >= next_floor {
-            let lowest = registers.iter().map(|&register| u16::from_le_bytes(register)).min();
-            floor = lowest.unwrap_or(0) >> (16 - exponent_bits);
-            next_floor = done + 16 * registers.len();
-        }
-    }
-
-    let mut item = 0;
-    for (index, &byte) in value[done..].iter().enumerate() {
-        item = item >> 8 | u64::from(byte) << (8 * (width - 1));
-        if index + 1 >= width {
-            let hash = hash(item, seed);
-            offer(registers, hash, score(hash, exponent_bits));
-        }
+/// Raises the registers of `union` to those of `sketch`, which has the same size.
+#[multiversion(targets("x86_64+avx2"))]
+pub(super) fn merge(union: &mut [u8], sketch: &[u8]) {
+    for (ours, &theirs) in registers_mut(union).iter_mut().zip(registers(sketch)) {
+        *ours = u16::from_le_bytes(*ours).max(u16::from_le_bytes(theirs)).to_le_bytes();
     }
 }
 

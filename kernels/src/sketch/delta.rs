@@ -31,8 +31,7 @@ pub fn delta(executor: &mut Executor, bases: &dyn Array, children: &dyn Array) -
     let fields = delta_fields(bases.data_type(), children.data_type());
     let [bases, children] = Values::pair(bases, children)?;
     for row in (0..bases.len()).filter(|&row| bases.is_valid(row)) {
-        let child = children.get(row);
-        Parameters::of(bases.get(row))?.check_same(&Parameters::of(child)?, child)?;
+        Parameters::of(bases.get(row))?.check(children.get(row))?;
     }
     let mut job = Delta {
         bases: &bases,

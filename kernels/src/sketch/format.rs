@@ -3,21 +3,21 @@
 use std::fmt;
 use std::ops::RangeInclusive;
 
-use super::gpu::SOURCE;
 use crate::device::cuda_constant;
 use crate::{Error, Result};
 
 const MAGIC: &[u8; 3] = b"BFS";
 const VERSION: u8 = 1;
-pub(super) const HEADER_BYTES: usize = cuda_constant(SOURCE, "SKETCH_HEADER_BYTES");
+pub(super) const HEADER_BYTES: usize =
+    cuda_constant(include_str!("sketch.cuh"), "SKETCH_HEADER_BYTES");
 pub(super) const LOG2_BUCKETS: RangeInclusive<u8> = 2..=16;
 
 /// What a sketch's items are. The numbers are stored.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Kind {
-    Dna = 1,
+pub(super) enum Kind {
+    Dna = cuda_constant(include_str!("sketching.cu"), "KIND_DNA") as isize,
     Bytes = 2,
-    Values = 3,
+    Values = cuda_constant(include_str!("sketching.cu"), "KIND_VALUES") as isize,
 }
 
 impl Kind {
@@ -43,7 +43,7 @@ impl fmt::Display for Kind {
 /// How a sketch is made. Only sketches with equal parameters can be used together.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Parameters {
-    kind: Kind,
+    pub(super) kind: Kind,
     pub(super) k: u8,
     pub(super) exponent_bits: u8,
     pub(super) log2_buckets: u8,
@@ -51,12 +51,41 @@ pub struct Parameters {
 }
 
 impl Parameters {
-    /// For a sketch of all windows of `k` bytes, from 1 to 8. `buckets` is a power of two from 4
-    /// to 65,536, `exponent_bits` is 5 or 6, and `seed` is not negative.
+    /// For a sketch of all windows of `k` bytes, from 1 to 8, read little-endian. A shorter value
+    /// that is not empty is one item.
+    ///
+    /// `buckets` is a power of two from 4 to 65,536, `exponent_bits` is 5 or 6, and `seed` is not
+    /// negative.
     pub fn bytes(k: i64, buckets: i64, exponent_bits: i64, seed: i64) -> Result<Self> {
+        Self::chosen(Kind::Bytes, k, buckets, exponent_bits, seed)
+    }
+
+    /// For a sketch of a DNA sequence's k-mers as BBTools makes it, with `k` from 1 to 31. The rest
+    /// is as for [`Self::bytes`].
+    pub fn dna(k: i64, buckets: i64, exponent_bits: i64, seed: i64) -> Result<Self> {
+        Self::chosen(Kind::Dna, k, buckets, exponent_bits, seed)
+    }
+
+    /// For a sketch with one item for each row: an integer widened to 64 bits, or the XXH64 of
+    /// bytes. The arguments are as for [`Self::bytes`].
+    pub fn values(buckets: i64, exponent_bits: i64, seed: i64) -> Result<Self> {
+        Self::chosen(Kind::Values, 1, buckets, exponent_bits, seed)
+    }
+
+    /// The stored sketch that has these registers, one for each bucket.
+    pub fn sketch_with(&self, registers: &[u16]) -> Result<Vec<u8>> {
+        if registers.len() != self.buckets() {
+            let (count, buckets) = (registers.len(), self.buckets());
+            return Err(Error::Argument(format!("{count} registers do not fit {buckets} buckets")));
+        }
+        let registers = registers.iter().flat_map(|register| register.to_le_bytes());
+        Ok(self.header().into_iter().chain(registers).collect())
+    }
+
+    fn chosen(kind: Kind, k: i64, buckets: i64, exponent_bits: i64, seed: i64) -> Result<Self> {
         let seed =
             u64::try_from(seed).map_err(|_| format!("seed must not be negative, got {seed}"));
-        seed.and_then(|seed| Self::new(Kind::Bytes, k, buckets, exponent_bits, seed))
+        seed.and_then(|seed| Self::new(kind, k, buckets, exponent_bits, seed))
             .map_err(Error::Argument)
     }
 
@@ -110,6 +139,12 @@ impl Parameters {
         header
     }
 
+    /// The parameters that all `sketches` share, if there are any.
+    pub(super) fn shared<'a>(mut sketches: impl Iterator<Item = &'a [u8]>) -> Result<Option<Self>> {
+        let Some(first) = sketches.next().map(Self::of).transpose()? else { return Ok(None) };
+        sketches.try_for_each(|sketch| first.check(sketch)).map(|()| Some(first))
+    }
+
     pub(super) fn buckets(&self) -> usize {
         1 << self.log2_buckets
     }
@@ -118,11 +153,12 @@ impl Parameters {
         HEADER_BYTES + 2 * self.buckets()
     }
 
-    /// Names the first parameter in which `other`, the header of `sketch`, differs.
-    pub(super) fn check_same(&self, other: &Self, sketch: &[u8]) -> Result<()> {
-        if self == other {
+    /// Checks that `sketch` is whole and has these parameters, or names the first that differs.
+    pub(super) fn check(&self, sketch: &[u8]) -> Result<()> {
+        if sketch.len() == self.sketch_bytes() && sketch.starts_with(&self.header()) {
             return Ok(());
         }
+        let other = &Self::of(sketch)?;
         let fields = |of: &Self| {
             [
                 ("kind", 4, of.kind.to_string()),
@@ -164,10 +200,19 @@ pub(super) fn header<'a, const N: usize>(
 }
 
 /// The registers of a whole sketch.
+#[inline]
 pub(super) fn registers(sketch: &[u8]) -> &[[u8; 2]] {
     sketch[HEADER_BYTES..].as_chunks().0
 }
 
+#[inline]
 pub(super) fn registers_mut(sketch: &mut [u8]) -> &mut [[u8; 2]] {
     sketch[HEADER_BYTES..].as_chunks_mut().0
+}
+
+/// The lowest tier among the registers. A hash with fewer leading zeros changes nothing.
+#[inline]
+pub(super) fn floor_tier(sketch: &[u8], exponent_bits: u8) -> u8 {
+    let all = registers(sketch).iter().map(|&register| u16::from_le_bytes(register));
+    (all.fold(u16::MAX, u16::min) >> (16 - exponent_bits)) as u8
 }

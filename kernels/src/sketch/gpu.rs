@@ -1,49 +1,16 @@
-use bytemuck::{Pod, Zeroable};
-
-use super::Parameters;
+use super::measures::Counts;
 use crate::Result;
-use crate::device::{
-    DeviceBuffer, DeviceColumn, Grid, Kernel, Module, WARP_LANES, Worker, cuda_constant,
-};
+use crate::device::{DeviceBuffer, DeviceColumn, Grid, Kernel, Module, WARP_LANES, Worker};
 
 pub(super) const SOURCE: &str = include_str!("sketch.cu");
 
 pub(super) static MODULE: Module =
     Module { name: "sketch", ptx: include_str!("../../ptx/sketch.ptx") };
-static WINDOW_TILES: Kernel = MODULE.kernel(c"sketch_window_tiles");
-static WINDOW_ROWS: Kernel = MODULE.kernel(c"sketch_window_rows");
+static COMPARE: Kernel = MODULE.kernel(c"sketch_compare");
 static REGISTERS: Kernel = MODULE.kernel(c"sketch_registers");
 static COUNT_CHANGES: Kernel = MODULE.kernel(c"sketch_count_changes");
 static WRITE_PATCHES: Kernel = MODULE.kernel(c"sketch_write_patches");
 static APPLY_PATCHES: Kernel = MODULE.kernel(c"sketch_apply_patches");
-
-const MAX_SHARED_BUCKETS: usize = cuda_constant(SOURCE, "MAX_SHARED_BUCKETS");
-
-/// `Parameters` in sketch.cu, which reads the stored header as it stands.
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-struct Header([u64; 2]);
-
-/// A sketch for each row, end to end.
-pub(super) fn sketch_windows<'w>(
-    worker: &'w Worker,
-    column: &DeviceColumn,
-    parameters: &Parameters,
-) -> Result<DeviceBuffer<'w, u8>> {
-    let sketches = worker.zeroed(column.rows() * parameters.sketch_bytes())?;
-    let shared_bytes = match parameters.buckets() {
-        buckets @ ..=MAX_SHARED_BUCKETS => buckets * size_of::<u32>(),
-        _ => 0,
-    };
-    let header: Header = bytemuck::cast(parameters.header());
-    let arguments = (column.layout(), header, sketches.address());
-    // SAFETY: there is a sketch of the header's size for each row.
-    unsafe {
-        worker.launch(&WINDOW_TILES, column.tile_grid().with_shared(shared_bytes), arguments)?;
-        worker.launch(&WINDOW_ROWS, column.row_grid().with_shared(shared_bytes), arguments)?;
-    }
-    Ok(sketches)
-}
 
 fn warp_per_row(column: &DeviceColumn) -> Grid {
     Grid::new(column.rows(), WARP_LANES)
@@ -62,6 +29,20 @@ pub(super) unsafe fn registers<'w>(
         worker.launch(&REGISTERS, warp_per_row(sketches), (sketches.layout(), lists.layout()))
     }?;
     Ok(lists)
+}
+
+/// # Safety
+/// Each row is empty on both sides, or holds two whole sketches of one size.
+pub(super) unsafe fn compare<'w>(
+    worker: &'w Worker,
+    left: &DeviceColumn,
+    right: &DeviceColumn,
+) -> Result<DeviceBuffer<'w, Counts>> {
+    let counts = worker.allocate(left.rows())?;
+    let arguments = (left.layout(), right.layout(), counts.address());
+    // SAFETY: the caller vouches for the sizes.
+    unsafe { worker.launch(&COMPARE, warp_per_row(left), arguments) }?;
+    Ok(counts)
 }
 
 /// Zero changes, increases and decreases for each row.

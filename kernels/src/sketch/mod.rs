@@ -2,17 +2,30 @@
 //!
 //! Sketches and patches are plain bytes in the versioned formats of `docs/formats.md`.
 
+mod compare;
 mod cpu;
 mod delta;
+mod families;
 mod format;
 mod gpu;
+mod groups;
+mod items;
+mod join;
+mod measures;
 mod patch;
 mod patch_format;
 mod registers;
-mod windows;
+mod rows;
+mod sketching;
+mod values;
 
+pub use compare::{cardinality, compare, compare_fields, similarity};
 pub use delta::{delta, delta_fields};
+pub use families::{Base, bases};
 pub use format::Parameters;
+pub use groups::Sketches;
+pub use join::join;
+pub use measures::Measure;
 pub use patch::patch;
 pub use registers::registers;
-pub use windows::sketch_bytes;
+pub use rows::{sketch_rows, sketch_rows as sketch_bytes};

@@ -1,3 +1,10 @@
+mod families;
+mod groups;
+mod join;
+mod measures;
+mod outside;
+mod plain;
+
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Int32Type, Int64Type};
 use arrow_array::{Array, ArrayRef};

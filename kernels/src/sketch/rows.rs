@@ -1,42 +1,46 @@
+//! A sketch for each row.
+
+use std::iter::once;
 use std::ops::Range;
 
 use arrow_array::{Array, ArrayRef};
 use arrow_schema::DataType;
 
-use super::{Parameters, cpu, gpu};
+use super::values::as_items;
+use super::{Parameters, items, sketching};
 use crate::column::{Column, Values, bytes_array, reserved};
 use crate::device::{DeviceColumn, Module, Worker};
 use crate::executor::Job;
 use crate::{Executor, Result};
 
-/// A sketch of each value, as BinaryView. Its items are all windows of `k` bytes, read
-/// little-endian. A shorter value that is not empty is one item.
-pub fn sketch_bytes(
+/// A sketch of each value, as BinaryView. `parameters` say what its items are.
+pub fn sketch_rows(
     executor: &mut Executor,
     array: &dyn Array,
     parameters: Parameters,
 ) -> Result<ArrayRef> {
-    let column = Column::new(array)?;
+    let items = as_items(array, &parameters)?;
+    let column = Column::new(items.as_deref().unwrap_or(array))?;
     let (values, size) = (&column.values, parameters.sketch_bytes());
     executor.check_output((column.rows() * size) as u64)?;
     let sketches = reserved(values.len() * size)?;
-    let mut job = SketchWindows { parameters, sketches };
+    let mut job = SketchRows { parameters, sketches };
     executor.run(&mut job, [values])?;
     let offsets: Vec<_> = (0..=values.len()).map(|row| (row * size) as u64).collect();
     let nulls = values.nulls().cloned();
     column.expand(bytes_array(&DataType::BinaryView, job.sketches, &offsets, nulls)?)
 }
 
-struct SketchWindows {
+struct SketchRows {
     parameters: Parameters,
     sketches: Vec<u8>,
 }
 
-impl Job<1> for SketchWindows {
-    const MODULE: &Module = &gpu::MODULE;
+impl Job<1> for SketchRows {
+    const MODULE: &Module = &sketching::MODULE;
 
     fn name(&self) -> &'static str {
-        "sketch_bytes"
+        ["sketch_dna", "sketch_bytes", "sketch_values"][self.parameters.kind as usize - 1]
     }
 
     fn on_cpu(&mut self, [values]: [&Values; 1], rows: Range<usize>) -> Result<()> {
@@ -46,7 +50,7 @@ impl Job<1> for SketchWindows {
             let start = self.sketches.len();
             self.sketches.extend_from_slice(&header);
             self.sketches.resize(start + size, 0);
-            cpu::add_windows(value, &self.parameters, &mut self.sketches[start..]);
+            items::add_values(once(value), &self.parameters, &mut self.sketches[start..], 0);
         }
         Ok(())
     }
@@ -61,6 +65,7 @@ impl Job<1> for SketchWindows {
         [column]: [&DeviceColumn; 1],
         _: Range<usize>,
     ) -> Result<()> {
-        worker.download(&gpu::sketch_windows(worker, column, &self.parameters)?, &mut self.sketches)
+        let sketches = sketching::sketch_rows(worker, column, &self.parameters)?;
+        worker.download(&sketches, &mut self.sketches)
     }
 }

@@ -1,0 +1,99 @@
+//! Launches the kernels of sketching.cu.
+
+use bytemuck::{Pod, Zeroable};
+
+use super::Parameters;
+use crate::Result;
+use crate::device::{
+    DeviceBuffer, DeviceColumn, Grid, Kernel, Module, WARP_LANES, Worker, cuda_constant,
+};
+
+pub(super) static MODULE: Module =
+    Module { name: "sketching", ptx: include_str!("../../ptx/sketching.ptx") };
+static TILES: Kernel = MODULE.kernel(c"sketch_tiles");
+static ROWS: Kernel = MODULE.kernel(c"sketch_rows");
+static MERGE: Kernel = MODULE.kernel(c"sketch_merge");
+
+const MAX_SHARED_BUCKETS: usize = cuda_constant(include_str!("sketching.cu"), "MAX_SHARED_BUCKETS");
+const FLOOR_BITS: usize = cuda_constant(include_str!("sketching.cu"), "FLOOR_BITS");
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Targets {
+    of_row: u64,
+    of_all: u32,
+    are_groups: u32,
+}
+
+/// A sketch for each row, end to end.
+pub(super) fn sketch_rows<'w>(
+    worker: &'w Worker,
+    column: &DeviceColumn,
+    parameters: &Parameters,
+) -> Result<DeviceBuffer<'w, u8>> {
+    // SAFETY: there is a sketch for each row.
+    unsafe { sketch(worker, column, parameters, Targets::zeroed(), column.rows()) }
+}
+
+/// A sketch with a blank header for each of `floors`, end to end. Each row adds to the one at its
+/// place, but only those items that may reach above that floor.
+pub(super) fn sketch_groups<'w>(
+    worker: &'w Worker,
+    column: &DeviceColumn,
+    parameters: &Parameters,
+    places: &[u32],
+    floors: &[u8],
+) -> Result<DeviceBuffer<'w, u8>> {
+    let target = |&place: &u32| place << FLOOR_BITS | u32::from(floors[place as usize]);
+    let mut targets = Targets { of_row: 0, of_all: target(&0), are_groups: 1 };
+    if floors.len() > 1 {
+        assert!(places.len() == column.rows() && floors.len() >> (32 - FLOOR_BITS) == 0);
+        targets.of_row = worker.upload(&places.iter().map(target).collect::<Vec<_>>())?.address();
+    }
+    // SAFETY: each place has a floor, and so a sketch.
+    unsafe { sketch(worker, column, parameters, targets, floors.len()) }
+}
+
+/// # Safety
+/// `targets` gives each row a sketch below `count`.
+unsafe fn sketch<'w>(
+    worker: &'w Worker,
+    column: &DeviceColumn,
+    parameters: &Parameters,
+    targets: Targets,
+    count: usize,
+) -> Result<DeviceBuffer<'w, u8>> {
+    let sketches = worker.zeroed(count * parameters.sketch_bytes())?;
+    let shared_bytes = match parameters.buckets() {
+        buckets @ ..=MAX_SHARED_BUCKETS => buckets * size_of::<u32>(),
+        _ => 0,
+    };
+    let row_shared_bytes = if targets.are_groups == 0 { shared_bytes } else { 0 };
+    // The kernels read the stored header as it stands.
+    let header: [u64; 2] = bytemuck::cast(parameters.header());
+    let arguments = (column.layout(), header, targets, sketches.address());
+    // SAFETY: the sketches have the header's size, and the caller vouches for the targets.
+    unsafe {
+        worker.launch(&TILES, column.tile_grid().with_shared(shared_bytes), arguments)?;
+        worker.launch(&ROWS, column.row_grid().with_shared(row_shared_bytes), arguments)?;
+    }
+    Ok(sketches)
+}
+
+/// The union of the rows at each place, with a blank header.
+///
+/// # Safety
+/// Each row has a place between two `offsets`, and is empty or a whole sketch of that size. All
+/// offsets are multiples of 8.
+pub(super) unsafe fn merge<'w>(
+    worker: &'w Worker,
+    sketches: &DeviceColumn,
+    places: &[u32],
+    offsets: &[u64],
+) -> Result<DeviceColumn<'w>> {
+    let unions = DeviceColumn::allocate(worker, offsets)?;
+    let arguments = (sketches.layout(), worker.upload(places)?.address(), unions.layout());
+    // SAFETY: the caller vouches for the sizes.
+    unsafe { worker.launch(&MERGE, Grid::new(sketches.rows(), WARP_LANES), arguments) }?;
+    Ok(unions)
+}

@@ -1,0 +1,115 @@
+use arrow_array::types::Float64Type;
+use arrow_array::{Array, LargeBinaryArray};
+use bytefusion_kernels::sketch::{Measure, join, similarity};
+use bytefusion_kernels::{Executor, Threshold};
+use proptest::prelude::*;
+
+use super::plain::{relatives, stored};
+use super::{SMALL, parameters};
+use crate::columns::*;
+use crate::reference::SketchParameters;
+use crate::{executor, options};
+
+const MEASURES: [Measure; 5] = [
+    Measure::Jaccard,
+    Measure::Containment,
+    Measure::ReverseContainment,
+    Measure::Ani { min_equal: 5 },
+    Measure::Ani { min_equal: 0 },
+];
+
+fn sides(random: &mut Random, of: SketchParameters, left: usize, right: usize) -> (Rows, Rows) {
+    let mut rows: Rows =
+        relatives(random, of, left + right).iter().map(|list| Some(stored(2, of, list))).collect();
+    (0..rows.len()).for_each(|row| drop(rows[row].take_if(|_| random.below(12) == 0)));
+    let right = rows.split_off(left);
+    (rows, right)
+}
+
+/// Every threshold is a value that some pair has, or lies at an end of the range.
+fn assert_like_nested_loop(
+    executor: &mut Executor,
+    random: &mut Random,
+    left: &Rows,
+    right: &Rows,
+    measure: Measure,
+) {
+    let values: Vec<_> = (left.iter())
+        .flat_map(|sketch| {
+            let repeated: LargeBinaryArray = right.iter().map(|_| sketch.as_ref()).collect();
+            let right: LargeBinaryArray = right.iter().map(Option::as_ref).collect();
+            numbers::<Float64Type>(&similarity(&mut on_cpu(), &repeated, &right, measure).unwrap())
+        })
+        .collect();
+    let mut bounds: Vec<_> =
+        values.iter().flatten().copied().chain([0.0, 1.0, -1.0, 2.0]).collect();
+    bounds.sort_by(f64::total_cmp);
+    bounds.dedup();
+
+    let arrays = [left, right].map(|rows| layouts(rows));
+    for _ in 0..2 {
+        let bound = bounds[random.below(bounds.len())];
+        let tests: [(_, fn(&f64, &f64) -> bool); 4] = [
+            (Threshold::Above(bound), f64::gt),
+            (Threshold::AtLeast(bound), f64::ge),
+            (Threshold::Below(bound), f64::lt),
+            (Threshold::AtMost(bound), f64::le),
+        ];
+        for (threshold, passes) in tests {
+            let [a, b] = arrays.each_ref().map(|layouts| &layouts[random.below(layouts.len())]);
+            let wanted = (0..values.len())
+                .filter(|&pair| values[pair].is_some_and(|value| passes(&value, &bound)));
+            let wanted =
+                wanted.map(|pair| ((pair / right.len()) as u32, (pair % right.len()) as u32));
+            assert!(
+                join(executor, a, b, measure, threshold).unwrap().eq(wanted),
+                "{measure:?} {threshold:?}"
+            );
+        }
+    }
+}
+
+fn on_cpu() -> Executor {
+    let mut options = options();
+    options.device = bytefusion_kernels::Device::Cpu;
+    Executor::new(options)
+}
+
+proptest! {
+    #![proptest_config(seeded(48))]
+
+    #[test]
+    fn a_join_finds_the_pairs_of_the_nested_loop(of in parameters(), seed: u64, left in 0..50usize, right in 0..150usize) {
+        let random = &mut Random(seed);
+        let (left, right) = sides(random, of, left, if of.buckets > 4096 { right % 24 } else { right });
+        let measure = MEASURES[random.below(MEASURES.len())];
+        assert_like_nested_loop(&mut executor(), random, &left, &right, measure);
+    }
+}
+
+#[test]
+fn sides_of_many_tiles_and_blocks_give_the_same_pairs() {
+    let (random, mut small) = (&mut Random(1), options());
+    small.device_memory = Some(8 << 20);
+    let of = SketchParameters { k: 8, buckets: 512, exponent_bits: 5, seed: 0 };
+    let (left, right) = sides(random, of, 700, 300);
+    for measure in MEASURES {
+        assert_like_nested_loop(&mut executor(), random, &left, &right, measure);
+    }
+    assert_like_nested_loop(&mut Executor::new(small), random, &left, &right, Measure::Jaccard);
+}
+
+#[test]
+fn a_bad_sketch_is_an_error_only_if_it_is_in_a_pair() {
+    let good = stored(2, SMALL, &[1; 4]);
+    let run = |left: &dyn Array, right: &dyn Array| {
+        join(&mut executor(), left, right, Measure::Jaccard, Threshold::AtLeast(0.5))
+            .map(Iterator::count)
+    };
+    assert_eq!(run(&binary([b"junk"]), &LargeBinaryArray::new_null(3)).unwrap(), 0);
+    let error = run(&binary([&good]), &binary([&good[..], &good[..20]])).unwrap_err();
+    assert!(error.to_string().starts_with("damaged sketch"), "{error}");
+    let other = stored(2, SketchParameters { seed: 1, ..SMALL }, &[1; 4]);
+    let error = run(&binary([&good]), &binary([other])).unwrap_err();
+    assert!(error.to_string().starts_with("the sketches differ in seed"), "{error}");
+}
