@@ -18,6 +18,7 @@
 pub mod functions;
 
 mod introspection;
+mod plan;
 mod readers;
 mod session;
 mod settings;
@@ -35,10 +36,11 @@ pub use settings::Settings;
 
 use session::SessionOptions;
 
-/// Adds all functions and readers to a context, with [`Settings::from_env`]. A context that
+/// Adds all functions, readers and optimizer rules to a context, with [`Settings::from_env`]. A context that
 /// already has bytefusion keeps its settings.
 ///
-/// The context keeps its planner, object stores and functions of other names.
+/// The context keeps its planner, object stores and functions of other names. DataFusion can add
+/// a rule only by rebuilding the state, so statements prepared before the first call are lost.
 pub fn register_all(ctx: &SessionContext) -> Result<()> {
     let existing = ctx
         .state_ref()
@@ -65,13 +67,13 @@ pub fn register(ctx: &SessionContext, settings: Settings) -> Result<()> {
     for (name, function) in table_functions(&settings) {
         ctx.register_udtf(name, function);
     }
-    Ok(())
+    plan::add_rules(&mut ctx.state_ref().write(), &settings)
 }
 
 /// Adds bytefusion to a [`SessionStateBuilder`].
 pub trait WithBytefusion {
-    /// Adds all functions, and the readers unless `settings` leaves them out. Call it last,
-    /// because the builder's own `with_` methods replace what is there.
+    /// Adds all functions, and the readers and optimizer rules unless `settings` leaves them out.
+    /// Call it last, because the builder's own `with_` methods replace what is there.
     fn with_bytefusion(self, settings: Settings) -> Self;
 }
 
@@ -86,6 +88,13 @@ impl WithBytefusion for SessionStateBuilder {
             (name.to_owned(), Arc::new(TableFunction::new(name.to_owned(), function)))
         });
         self.table_functions().get_or_insert_default().extend(tables);
+        let mut present = self.physical_optimizer_rules().clone().unwrap_or_default();
+        present.extend(
+            self.physical_optimizers().iter().flat_map(|optimizer| optimizer.rules.clone()),
+        );
+        self.physical_optimizer_rules()
+            .get_or_insert_default()
+            .extend(plan::missing_rules(&settings, &present));
         self
     }
 }

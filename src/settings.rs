@@ -19,12 +19,18 @@ pub struct Settings {
     pub(crate) kernels: Options,
     pub(crate) skip_unreadable: bool,
     pub(crate) readers: bool,
+    pub(crate) optimizer_rules: bool,
 }
 
 impl Default for Settings {
     /// The defaults, whatever the environment says.
     fn default() -> Self {
-        Self { kernels: Options::default(), skip_unreadable: false, readers: true }
+        Self {
+            kernels: Options::default(),
+            skip_unreadable: false,
+            readers: true,
+            optimizer_rules: true,
+        }
     }
 }
 
@@ -75,9 +81,15 @@ impl Settings {
         self
     }
 
-    /// Leaves out `read_blob`, for an app that serves untrusted SQL. No statement can undo this.
+    /// Leaves out the readers, for an app that serves untrusted SQL. No statement can undo this.
     pub fn without_readers(mut self) -> Self {
         self.readers = false;
+        self
+    }
+
+    /// Leaves out the optimizer rules, so that a similarity join runs as a plain nested loop.
+    pub fn without_optimizer_rules(mut self) -> Self {
+        self.optimizer_rules = false;
         self
     }
 

@@ -16,6 +16,8 @@ mod snappy;
 
 use datafusion::logical_expr::{AggregateUDF, Expr, ScalarUDF};
 
+pub(crate) use sketch::measure_of;
+
 /// Defines the list of functions to register, and the builders of each.
 macro_rules! functions {
     (fn $list:ident() -> $udf:ty {
@@ -43,9 +45,16 @@ functions! {
         bytes::ENTROPY => entropy(b);
         encoding::ENCODING_ID => encoding_id(b) and encoding_id_with(b, method);
         encoding::ENCODING_NAME => encoding_name(b);
+        sketch::SKETCH_ANI => sketch_ani(a, b) and sketch_ani_with(a, b, min_equal);
         sketch::SKETCH_BYTES => sketch_bytes(b)
             and sketch_bytes_with(b, k, buckets, exponent_bits, seed);
+        sketch::SKETCH_CARDINALITY => sketch_cardinality(s);
+        sketch::SKETCH_COMPARE => sketch_compare(a, b);
+        sketch::SKETCH_CONTAINMENT => sketch_containment(a, b);
         sketch::SKETCH_DELTA => sketch_delta(base, child);
+        sketch::SKETCH_DNA => sketch_dna(seq)
+            and sketch_dna_with(seq, k, buckets, exponent_bits, seed);
+        sketch::SKETCH_JACCARD => sketch_jaccard(a, b);
         sketch::SKETCH_PATCH => sketch_patch(base, patch);
         sketch::SKETCH_REGISTERS => sketch_registers(s);
         snappy::SNAPPY_DECODE => snappy_decode(b) and snappy_decode_with(b, format);
@@ -62,5 +71,14 @@ functions! {
     fn aggregates() -> AggregateUDF {
         bytes::BYTE_HISTOGRAM_AGG => byte_histogram_agg(b);
         bytes::ENTROPY_AGG => entropy_agg(b);
+        sketch::SKETCH_BYTES_AGG => sketch_bytes_agg(b)
+            and sketch_bytes_agg_with(b, k, buckets, exponent_bits, seed);
+        sketch::SKETCH_DELTA_AGG => sketch_delta_agg(id, s)
+            and sketch_delta_agg_with(id, s, change_limit);
+        sketch::SKETCH_DNA_AGG => sketch_dna_agg(seq)
+            and sketch_dna_agg_with(seq, k, buckets, exponent_bits, seed);
+        sketch::SKETCH_MERGE_AGG => sketch_merge_agg(s);
+        sketch::SKETCH_VALUES_AGG => sketch_values_agg(v)
+            and sketch_values_agg_with(v, buckets, exponent_bits, seed);
     }
 }

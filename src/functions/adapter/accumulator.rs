@@ -4,17 +4,20 @@ use std::sync::Arc;
 use bytefusion_kernels as kernels;
 use datafusion::arrow::array::{Array, ArrayRef, BooleanArray};
 use datafusion::arrow::compute::nullif;
-use datafusion::common::ScalarValue;
+use datafusion::arrow::datatypes::DataType;
+use datafusion::common::{ScalarValue, internal_err};
 use datafusion::error::Result;
 use datafusion::logical_expr::{Accumulator, EmitTo, GroupsAccumulator};
 
-use super::{Aggregate, GroupState};
+use super::{Aggregate, Constants, GroupState, Rows};
 use crate::session::{SessionOptions, execution_error};
 
 /// Serves as either of DataFusion's accumulators. As a plain one, it has one group.
 pub(super) struct Groups<S: 'static> {
     pub function: &'static Aggregate<S>,
     pub session: SessionOptions,
+    pub types: Vec<DataType>,
+    pub constants: Vec<Option<ScalarValue>>,
     pub state: S,
 }
 
@@ -27,10 +30,36 @@ impl<S: GroupState> Groups<S> {
         result.map_err(|error| execution_error(self.name(), error))
     }
 
-    fn emit(&mut self, emit_to: EmitTo) -> S {
-        match emit_to {
-            EmitTo::All => std::mem::take(&mut self.state),
+    fn emit(&mut self, emit_to: EmitTo) -> Result<S> {
+        let emitted = match emit_to {
+            EmitTo::All => Ok(std::mem::replace(&mut self.state, S::new(&self.types))),
             EmitTo::First(groups) => self.state.take_first(groups),
+        };
+        self.named(emitted)
+    }
+
+    fn add(&mut self, columns: &[ArrayRef], groups: Option<&[usize]>) -> Result<()> {
+        // A constant that is NULL makes every row so.
+        if self.constants.iter().flatten().any(ScalarValue::is_null) {
+            return Ok(());
+        }
+        let rows = Rows { columns, groups, constants: self.function.constants(&self.constants) };
+        self.session
+            .call(self.name(), |executor| (self.function.add)(&mut self.state, executor, &rows))
+    }
+
+    fn finish(&self, state: S) -> Result<ArrayRef> {
+        let constants = self.function.constants(&self.constants);
+        self.session
+            .call(self.name(), |executor| (self.function.finish)(state, executor, &constants))
+    }
+}
+
+impl<S> Aggregate<S> {
+    fn constants<'a>(&'static self, values: &'a [Option<ScalarValue>]) -> Constants<'a> {
+        Constants {
+            definition: &self.definition,
+            values: values.iter().map(Option::as_ref).collect(),
         }
     }
 }
@@ -61,9 +90,10 @@ impl<S: GroupState> GroupsAccumulator for Groups<S> {
         filter: Option<&BooleanArray>,
         group_count: usize,
     ) -> Result<()> {
-        let values = filtered(&values[0], filter)?;
+        let mut columns = values.to_vec();
+        columns[0] = filtered(&columns[0], filter)?;
         self.state.grow(group_count);
-        self.session.call(self.name(), |executor| self.state.add(executor, &values, Some(groups)))
+        self.add(&columns, Some(groups))
     }
 
     fn merge_batch(
@@ -82,21 +112,26 @@ impl<S: GroupState> GroupsAccumulator for Groups<S> {
         values: &[ArrayRef],
         filter: Option<&BooleanArray>,
     ) -> Result<Vec<ArrayRef>> {
-        let mut each_row =
-            Self { function: self.function, session: self.session.clone(), state: S::default() };
+        let mut each_row = Self {
+            function: self.function,
+            session: self.session.clone(),
+            types: self.types.clone(),
+            constants: self.constants.clone(),
+            state: S::new(&self.types),
+        };
         let rows: Vec<_> = (0..values[0].len()).collect();
         GroupsAccumulator::update_batch(&mut each_row, values, &rows, filter, rows.len())?;
         GroupsAccumulator::state(&mut each_row, EmitTo::All)
     }
 
     fn state(&mut self, emit_to: EmitTo) -> Result<Vec<ArrayRef>> {
-        let states = self.emit(emit_to).into_array();
+        let states = self.emit(emit_to)?.into_array();
         Ok(vec![self.named(states)?])
     }
 
     fn evaluate(&mut self, emit_to: EmitTo) -> Result<ArrayRef> {
-        let results = (self.function.finish)(self.emit(emit_to));
-        self.named(results)
+        let state = self.emit(emit_to)?;
+        self.finish(state)
     }
 
     fn size(&self) -> usize {
@@ -106,15 +141,18 @@ impl<S: GroupState> GroupsAccumulator for Groups<S> {
 
 impl<S: GroupState> Accumulator for Groups<S> {
     fn update_batch(&mut self, values: &[ArrayRef]) -> Result<()> {
-        self.session.call(self.name(), |executor| self.state.add(executor, &values[0], None))
+        self.add(values, None)
     }
 
     fn supports_retract_batch(&self) -> bool {
-        true
+        S::RETRACT.is_some()
     }
 
     fn retract_batch(&mut self, values: &[ArrayRef]) -> Result<()> {
-        self.session.call(self.name(), |executor| self.state.retract(executor, &values[0]))
+        let Some(retract) = S::RETRACT else {
+            return internal_err!("{} cannot retract", self.name());
+        };
+        self.session.call(self.name(), |executor| retract(&mut self.state, executor, &values[0]))
     }
 
     fn merge_batch(&mut self, states: &[ArrayRef]) -> Result<()> {
@@ -129,7 +167,7 @@ impl<S: GroupState> Accumulator for Groups<S> {
 
     /// A window asks again after more rows, so the state stays.
     fn evaluate(&mut self) -> Result<ScalarValue> {
-        ScalarValue::try_from_array(&self.named((self.function.finish)(self.state.clone()))?, 0)
+        ScalarValue::try_from_array(&self.finish(self.state.clone())?, 0)
     }
 
     fn size(&self) -> usize {

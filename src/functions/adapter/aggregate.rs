@@ -2,53 +2,80 @@ use std::fmt::Debug;
 use std::sync::Arc;
 
 use bytefusion_kernels::{self as kernels, Device, Executor};
-use datafusion::arrow::array::{Array, ArrayRef};
-use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
-use datafusion::common::not_impl_err;
+use datafusion::arrow::array::{Array, ArrayRef, RecordBatch};
+use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Schema};
+use datafusion::common::{ScalarValue, not_impl_err, plan_datafusion_err, plan_err};
 use datafusion::error::Result;
 use datafusion::logical_expr::function::{
     AccumulatorArgs, AggregateFunctionSimplification, StateFieldsArgs,
 };
 use datafusion::logical_expr::utils::{AggregateOrderSensitivity, format_state_name};
 use datafusion::logical_expr::{
-    Accumulator, AggregateUDF, AggregateUDFImpl, Documentation, Expr, GroupsAccumulator, Signature,
+    Accumulator, AggregateUDF, AggregateUDFImpl, ColumnarValue, Documentation, Expr,
+    GroupsAccumulator, Signature,
 };
+use datafusion::physical_expr::PhysicalExpr;
 
 use super::accumulator::Groups;
-use super::definition::{Declared, Definition};
+use super::arguments::Constants;
+use super::definition::{Declared, Definition, Parameter, Takes};
 use crate::Settings;
 use crate::session::SessionOptions;
 
 /// The state of an aggregate for all its groups at once, so that a batch costs one launch. Where
 /// `groups` is `None`, every row belongs to group 0.
-pub(crate) trait GroupState: Debug + Default + Clone + Send + Sync + 'static {
+pub(crate) trait GroupState: Debug + Clone + Send + Sync + 'static {
+    /// Whether a repeated row changes nothing, so that `DISTINCT` needs no work.
+    const IGNORES_REPEATS: bool = false;
+    /// Takes rows back from group 0, as a sliding window does, if that is possible.
+    const RETRACT: Option<Retract<Self>> = None;
+
+    /// With no groups, for arguments of these types.
+    fn new(types: &[DataType]) -> Self;
     /// The type of [`Self::into_array`].
-    fn array_type() -> DataType;
+    fn array_type(&self) -> DataType;
     fn grow(&mut self, groups: usize);
-    fn add(
-        &mut self,
-        executor: &mut Executor,
-        values: &dyn Array,
-        groups: Option<&[usize]>,
-    ) -> kernels::Result<()>;
-    fn retract(&mut self, executor: &mut Executor, values: &dyn Array) -> kernels::Result<()>;
     fn merge(&mut self, states: &dyn Array, groups: Option<&[usize]>) -> kernels::Result<()>;
-    fn take_first(&mut self, groups: usize) -> Self;
+    /// `groups` may be more than there are.
+    fn take_first(&mut self, groups: usize) -> kernels::Result<Self>;
     fn into_array(self) -> kernels::Result<ArrayRef>;
     fn allocated_bytes(&self) -> usize;
 }
 
-/// An aggregate function of one column.
+pub(crate) type Retract<S> = fn(&mut S, &mut Executor, &dyn Array) -> kernels::Result<()>;
+
+/// The rows of one batch. Those that `FILTER` drops are NULL in the first column.
+pub(crate) struct Rows<'a> {
+    pub columns: &'a [ArrayRef],
+    pub groups: Option<&'a [usize]>,
+    pub constants: Constants<'a>,
+}
+
+/// An aggregate function.
 pub(crate) struct Aggregate<S> {
     pub definition: Definition,
-    pub result_type: fn() -> DataType,
+    /// The result's type, for argument types that have been checked. An error here, about a
+    /// constant, is a planning error.
+    pub plan: fn(&[DataType], &Constants) -> kernels::Result<DataType>,
+    pub add: fn(&mut S, &mut Executor, &Rows) -> kernels::Result<()>,
     /// A result for each group.
-    pub finish: fn(S) -> kernels::Result<ArrayRef>,
+    pub finish: fn(S, &mut Executor, &Constants) -> kernels::Result<ArrayRef>,
 }
 
 impl<S: GroupState> Aggregate<S> {
     pub fn udf(&'static self) -> AggregateUDF {
         AggregateUDF::new_from_impl(Adapter { declared: Declared::new(self), session: None })
+    }
+
+    fn planned(
+        &'static self,
+        types: &[DataType],
+        values: Vec<Option<&ScalarValue>>,
+    ) -> Result<DataType> {
+        let definition = &self.definition;
+        definition.check_types(types)?;
+        (self.plan)(types, &Constants { definition, values })
+            .map_err(|error| plan_datafusion_err!("{}: {error}", definition.name))
     }
 }
 
@@ -68,19 +95,34 @@ struct Adapter<S: 'static> {
 
 impl<S: GroupState> Adapter<S> {
     fn start(&self, args: &AccumulatorArgs) -> Result<Groups<S>> {
-        if args.is_distinct {
+        if args.is_distinct && !S::IGNORES_REPEATS {
             return not_impl_err!(
                 "{}: DISTINCT is not supported here; use a subquery with SELECT DISTINCT",
                 self.name()
             );
         }
+        let function = self.declared.function;
+        let no_rows = RecordBatch::new_empty(Arc::new(Schema::empty()));
+        let constant = |(parameter, argument): (&Parameter, &Arc<dyn PhysicalExpr>)| {
+            let Takes::ConstantInteger { .. } = parameter.takes else { return Ok(None) };
+            match argument.evaluate(&no_rows) {
+                Ok(ColumnarValue::Scalar(value)) => Ok(Some(value)),
+                _ => plan_err!("{}: {} must be a constant", self.name(), parameter.name),
+            }
+        };
+        let parameters = function.definition.parameters.iter();
+        let constants: Vec<_> = parameters.zip(args.exprs).map(constant).collect::<Result<_>>()?;
+        let types = types_of(args.expr_fields);
+        function.planned(&types, constants.iter().map(Option::as_ref).collect())?;
+
         let on_cpu = || SessionOptions::new(Settings::default().with_device(Device::Cpu));
-        Ok(Groups {
-            function: self.declared.function,
-            session: self.session.clone().unwrap_or_else(on_cpu),
-            state: S::default(),
-        })
+        let session = self.session.clone().unwrap_or_else(on_cpu);
+        Ok(Groups { function, session, constants, state: S::new(&types), types })
     }
+}
+
+fn types_of(fields: &[FieldRef]) -> Vec<DataType> {
+    fields.iter().map(|field| field.data_type().clone()).collect()
 }
 
 impl<S: GroupState> AggregateUDFImpl for Adapter<S> {
@@ -97,12 +139,12 @@ impl<S: GroupState> AggregateUDFImpl for Adapter<S> {
     }
 
     fn return_type(&self, types: &[DataType]) -> Result<DataType> {
-        self.declared.definition().check_types(types)?;
-        Ok((self.declared.function.result_type)())
+        self.declared.function.planned(types, Vec::new())
     }
 
     fn state_fields(&self, args: StateFieldsArgs) -> Result<Vec<FieldRef>> {
-        Ok(vec![Arc::new(Field::new(format_state_name(args.name, "state"), S::array_type(), true))])
+        let data_type = S::new(&types_of(args.input_fields)).array_type();
+        Ok(vec![Arc::new(Field::new(format_state_name(args.name, "state"), data_type, true))])
     }
 
     fn order_sensitivity(&self) -> AggregateOrderSensitivity {
@@ -113,6 +155,11 @@ impl<S: GroupState> AggregateUDFImpl for Adapter<S> {
     fn simplify(&self) -> Option<AggregateFunctionSimplification> {
         let (function, bound_to) = (self.declared.function, self.session.clone());
         Some(Box::new(move |mut call, context| {
+            let arguments = &call.params.args;
+            let types: Result<Vec<_>> =
+                arguments.iter().map(|argument| context.get_data_type(argument)).collect();
+            function.planned(&types?, arguments.iter().map(Expr::as_literal).collect())?;
+
             let session = Some(SessionOptions::of(context.config_options())?);
             if session != bound_to {
                 let bound = Self { declared: Declared::new(function), session };

@@ -10,9 +10,11 @@ use datafusion::logical_expr::{
     ColumnarValue, Documentation, Expr, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF,
     ScalarUDFImpl, Signature,
 };
+use datafusion::physical_expr::expressions::Literal;
+use datafusion::physical_expr::{PhysicalExpr, ScalarFunctionExpr};
 
 use super::arguments::{Arguments, Constants};
-use super::definition::{Declared, Definition, Takes};
+use super::definition::{Declared, Definition, Parameter, Takes};
 use crate::session::SessionOptions;
 
 /// A scalar function.
@@ -27,6 +29,24 @@ pub(crate) struct Scalar {
 impl Scalar {
     pub fn udf(&'static self) -> ScalarUDF {
         ScalarUDF::new_from_impl(Declared::new(self))
+    }
+
+    /// The constants of `call`, if it calls this function with a literal that is not NULL for each.
+    pub fn constants_of<'a>(&'static self, call: &'a ScalarFunctionExpr) -> Option<Constants<'a>> {
+        let called = call.fun().inner().downcast_ref::<Declared<Self>>()?;
+        let value = |(parameter, argument): (&Parameter, &'a Arc<dyn PhysicalExpr>)| match parameter
+            .takes
+        {
+            Takes::ConstantInteger { .. } => {
+                let value = argument.downcast_ref::<Literal>()?.value();
+                (!value.is_null()).then_some(Some(value))
+            }
+            _ => Some(None),
+        };
+        let definition = &self.definition;
+        let values =
+            definition.parameters.iter().zip(call.args()).map(value).collect::<Option<_>>()?;
+        std::ptr::eq(called.function, self).then_some(Constants { definition, values })
     }
 }
 

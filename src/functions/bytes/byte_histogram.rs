@@ -12,7 +12,7 @@ pub(crate) static BYTE_HISTOGRAM: Scalar = Scalar {
         runs: Runs::OnEitherDevice,
         example: "SELECT byte_histogram(x'00000201')[1:4] AS first_four;",
     },
-    plan: |_, _| Ok(Histograms::array_type()),
+    plan: |_, _| Ok(Histograms::default().array_type()),
     run: |executor, arguments| bytes::byte_histogram(executor, &arguments.column(0)?),
 };
 
@@ -26,6 +26,7 @@ pub(crate) static BYTE_HISTOGRAM_AGG: Aggregate<Histograms> = Aggregate {
         example: "SELECT byte_histogram_agg(b)[1:4] AS first_four\n\
             FROM (VALUES (x'0001'), (x'0003')) AS t(b);",
     },
-    result_type: Histograms::array_type,
-    finish: Histograms::into_lists,
+    plan: BYTE_HISTOGRAM.plan,
+    add: super::histograms::add,
+    finish: |histograms, _, _| histograms.into_lists(),
 };

@@ -27,6 +27,7 @@ pub(crate) static ENTROPY_AGG: Aggregate<Histograms> = Aggregate {
         runs: Runs::OnEitherDevice,
         example: "SELECT entropy_agg(b) AS together FROM (VALUES ('aaaa'), ('bbbb')) AS t(b);",
     },
-    result_type: || DataType::Float64,
-    finish: |histograms| Ok(histograms.entropies()),
+    plan: |_, _| Ok(DataType::Float64),
+    add: super::histograms::add,
+    finish: |histograms, _, _| Ok(histograms.entropies()),
 };

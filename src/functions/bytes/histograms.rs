@@ -5,10 +5,20 @@ use bytefusion_kernels::{Executor, Result};
 use datafusion::arrow::array::{Array, ArrayRef};
 use datafusion::arrow::datatypes::DataType;
 
-use crate::functions::adapter::GroupState;
+use crate::functions::adapter::{GroupState, Retract, Rows};
+
+pub(super) fn add(histograms: &mut Histograms, executor: &mut Executor, rows: &Rows) -> Result<()> {
+    histograms.add(executor, &rows.columns[0], rows.groups)
+}
 
 impl GroupState for Histograms {
-    fn array_type() -> DataType {
+    const RETRACT: Option<Retract<Self>> = Some(Self::retract);
+
+    fn new(_: &[DataType]) -> Self {
+        Self::default()
+    }
+
+    fn array_type(&self) -> DataType {
         DataType::new_list(DataType::Int64, true)
     }
 
@@ -16,25 +26,12 @@ impl GroupState for Histograms {
         self.grow(groups);
     }
 
-    fn add(
-        &mut self,
-        executor: &mut Executor,
-        values: &dyn Array,
-        groups: Option<&[usize]>,
-    ) -> Result<()> {
-        self.add(executor, values, groups)
-    }
-
-    fn retract(&mut self, executor: &mut Executor, values: &dyn Array) -> Result<()> {
-        self.retract(executor, values)
-    }
-
     fn merge(&mut self, states: &dyn Array, groups: Option<&[usize]>) -> Result<()> {
         self.merge(states, groups)
     }
 
-    fn take_first(&mut self, groups: usize) -> Self {
-        self.take_first(groups)
+    fn take_first(&mut self, groups: usize) -> Result<Self> {
+        Ok(self.take_first(groups))
     }
 
     fn into_array(self) -> Result<ArrayRef> {

@@ -1,11 +1,29 @@
+mod measures;
+mod members;
+mod parameters;
 mod sketch_bytes;
+mod sketch_cardinality;
+mod sketch_compare;
 mod sketch_delta;
+mod sketch_delta_agg;
+mod sketch_dna;
+mod sketch_merge_agg;
 mod sketch_patch;
 mod sketch_registers;
+mod sketch_values_agg;
+mod sketches;
 
-pub(super) use sketch_bytes::SKETCH_BYTES;
+pub(crate) use measures::measure_of;
+pub(super) use measures::{SKETCH_ANI, SKETCH_CONTAINMENT, SKETCH_JACCARD};
+pub(super) use sketch_bytes::{SKETCH_BYTES, SKETCH_BYTES_AGG};
+pub(super) use sketch_cardinality::SKETCH_CARDINALITY;
+pub(super) use sketch_compare::SKETCH_COMPARE;
 pub(super) use sketch_delta::SKETCH_DELTA;
+pub(super) use sketch_delta_agg::SKETCH_DELTA_AGG;
+pub(super) use sketch_dna::{SKETCH_DNA, SKETCH_DNA_AGG};
+pub(super) use sketch_merge_agg::SKETCH_MERGE_AGG;
 pub(super) use sketch_patch::SKETCH_PATCH;
 pub(super) use sketch_registers::SKETCH_REGISTERS;
+pub(super) use sketch_values_agg::SKETCH_VALUES_AGG;
 
 const FAMILY: &str = "Sketches";

@@ -1,12 +1,17 @@
 use bytefusion_kernels::Result;
-use bytefusion_kernels::sketch::{self, Parameters};
+use bytefusion_kernels::sketch::{self, Parameters, Sketches};
 use datafusion::arrow::datatypes::DataType;
 
-use crate::functions::adapter::{Constants, Definition, Parameter, Runs, Scalar, Takes};
+use super::parameters::{SEED, buckets, constant, exponent_bits};
+use crate::functions::adapter::{Aggregate, Constants, Definition, Parameter, Runs, Scalar};
 
-const fn constant(name: &'static str, default: i64, description: &'static str) -> Parameter {
-    Parameter { name, takes: Takes::ConstantInteger { default }, description }
-}
+const PARAMETERS: &[Parameter] = &[
+    Parameter::VALUE,
+    constant("k", 8, "The window, from 1 to 8 bytes."),
+    buckets(256),
+    exponent_bits(6),
+    SEED,
+];
 
 pub(crate) static SKETCH_BYTES: Scalar = Scalar {
     definition: Definition {
@@ -16,20 +21,30 @@ pub(crate) static SKETCH_BYTES: Scalar = Scalar {
             sketch of all windows of `k` bytes. A shorter value that is not empty is one item. \
             The sketch takes 16 bytes and 2 for each bucket, and can be stored for later releases \
             to read. The parameters are constants.",
-        parameters: &[
-            Parameter::VALUE,
-            constant("k", 8, "The window, from 1 to 8 bytes."),
-            constant("buckets", 256, "A power of two from 4 to 65,536."),
-            constant("exponent_bits", 6, "How many of a register's 16 bits are exponent: 5 or 6."),
-            constant("seed", 12345, "The seed of the hash, from 0 up."),
-        ],
+        parameters: PARAMETERS,
         runs: Runs::OnEitherDevice,
         example: "SELECT sketch_bytes('hello world', k => 4, buckets => 4) AS sketch;",
     },
     plan: |_, constants| parameters(constants).map(|_| DataType::BinaryView),
     run: |executor, arguments| {
-        sketch::sketch_bytes(executor, &arguments.column(0)?, parameters(&arguments.constants)?)
+        sketch::sketch_rows(executor, &arguments.column(0)?, parameters(&arguments.constants)?)
     },
+};
+
+pub(crate) static SKETCH_BYTES_AGG: Aggregate<Sketches> = Aggregate {
+    definition: Definition {
+        name: "sketch_bytes_agg",
+        family: super::FAMILY,
+        description: "One sketch of the windows of all the group's values. No window spans two.",
+        parameters: PARAMETERS,
+        runs: Runs::OnEitherDevice,
+        example: "SELECT sketch_bytes_agg(b, 4, 4) AS sketch FROM (VALUES ('hello'), ('world')) AS t(b);",
+    },
+    plan: SKETCH_BYTES.plan,
+    add: |sketches, executor, rows| {
+        sketches.add(executor, &rows.columns[0], rows.groups, parameters(&rows.constants)?)
+    },
+    finish: |sketches, _, _| sketches.into_array(),
 };
 
 fn parameters(constants: &Constants) -> Result<Parameters> {

@@ -1,0 +1,84 @@
+//! The single measures, which can also be the condition of a similarity join.
+
+use bytefusion_kernels::sketch::{self, Measure};
+use bytefusion_kernels::{Error, Executor, Result};
+use datafusion::arrow::array::ArrayRef;
+use datafusion::arrow::datatypes::DataType;
+use datafusion::physical_expr::ScalarFunctionExpr;
+
+use super::parameters::{A, B, constant};
+use crate::functions::adapter::{Arguments, Constants, Definition, Runs, Scalar};
+
+pub(crate) static SKETCH_JACCARD: Scalar = Scalar {
+    definition: Definition {
+        name: "sketch_jaccard",
+        family: super::FAMILY,
+        description: "The share of all items that both have, from 0 to 1.",
+        parameters: &[A, B],
+        runs: Runs::OnEitherDevice,
+        example: "SELECT sketch_jaccard(sketch_bytes('hello world', 4), sketch_bytes('hello', 4)) AS jaccard;",
+    },
+    plan: |_, _| Ok(DataType::Float64),
+    run: |executor, arguments| run(executor, arguments, Measure::Jaccard),
+};
+
+pub(crate) static SKETCH_CONTAINMENT: Scalar = Scalar {
+    definition: Definition {
+        name: "sketch_containment",
+        family: super::FAMILY,
+        description: "The share of the items of `a` that `b` has too, from 0 to 1. It rests on few \
+            buckets when `b` is many times larger.",
+        parameters: &[A, B],
+        runs: Runs::OnEitherDevice,
+        example: "SELECT sketch_containment(sketch_bytes('hello', 4), sketch_bytes('hello world', 4)) AS share;",
+    },
+    plan: |_, _| Ok(DataType::Float64),
+    run: |executor, arguments| run(executor, arguments, Measure::Containment),
+};
+
+pub(crate) static SKETCH_ANI: Scalar = Scalar {
+    definition: Definition {
+        name: "sketch_ani",
+        family: super::FAMILY,
+        description: "The average nucleotide identity, from 0 to 1, of what the two share. A \
+            fragment of a genome scores 1 against it, so filter on `sketch_compare`'s completeness \
+            where that matters.",
+        parameters: &[
+            A,
+            B,
+            constant(
+                "min_equal",
+                5,
+                "A constant. With fewer equal buckets the result is 0, since one chance match \
+                already reads as 0.76.",
+            ),
+        ],
+        runs: Runs::OnEitherDevice,
+        example: "SELECT round(sketch_ani(sketch_dna('GATTACAGGCTTAACGTCCATGAGT', 7),\n\
+            \x20                       sketch_dna('GATTACAGGCTTCACGTCCATGAGT', 7)), 3) AS ani;",
+    },
+    plan: |_, constants| ani(constants).map(|_| DataType::Float64),
+    run: |executor, arguments| run(executor, arguments, ani(&arguments.constants)?),
+};
+
+/// The name and measure of the function in `call`, if it is one of these.
+pub(crate) fn measure_of(call: &ScalarFunctionExpr) -> Option<(&'static str, Measure)> {
+    let measures: [(_, fn(&Constants) -> _); 3] = [
+        (&SKETCH_JACCARD, |_| Ok(Measure::Jaccard)),
+        (&SKETCH_CONTAINMENT, |_| Ok(Measure::Containment)),
+        (&SKETCH_ANI, ani),
+    ];
+    measures.into_iter().find_map(|(function, measure)| {
+        Some((function.definition.name, measure(&function.constants_of(call)?).ok()?))
+    })
+}
+
+fn ani(constants: &Constants) -> Result<Measure> {
+    let given = constants.integer(2)?;
+    let negative = |_| Error::Argument(format!("min_equal must not be negative, got {given}"));
+    Ok(Measure::Ani { min_equal: given.try_into().map_err(negative)? })
+}
+
+fn run(executor: &mut Executor, arguments: &Arguments, measure: Measure) -> Result<ArrayRef> {
+    sketch::similarity(executor, &arguments.column(0)?, &arguments.column(1)?, measure)
+}

@@ -1,0 +1,108 @@
+use std::sync::Arc;
+
+use bytefusion_kernels::{Error, Executor, Result, sketch};
+use datafusion::arrow::array::{
+    ArrayRef, AsArray, Int64Array, ListArray, StructArray, UInt32Array,
+};
+use datafusion::arrow::buffer::NullBuffer;
+use datafusion::arrow::compute::{cast, partition, sort_to_indices, take};
+use datafusion::arrow::datatypes::{DataType, Field, Fields};
+use datafusion::arrow::util::display::array_value_to_string;
+
+use super::members::{Members, id_type};
+use super::parameters::{SKETCH, constant};
+use crate::functions::adapter::{
+    Aggregate, Constants, Definition, GroupState, Parameter, Runs, Takes,
+};
+
+pub(crate) static SKETCH_DELTA_AGG: Aggregate<Members> = Aggregate {
+    definition: Definition {
+        name: "sketch_delta_agg",
+        family: super::FAMILY,
+        description: "Sorts the group's sketches into bases and their near copies, as cuDDL does. \
+            It gives a list, by ascending id, of structs of `id`, `base_id` and the number of \
+            `changed` buckets. A base has a NULL `base_id` and 0 changes, and a higher id than its \
+            children. The sketches need at least 64 buckets, and are all held in memory.",
+        parameters: &[
+            Parameter {
+                name: "id",
+                takes: Takes::BytesOrInteger,
+                description: "An integer, text or binary, distinct within the group.",
+            },
+            SKETCH,
+            constant(
+                "change_limit",
+                160,
+                "A constant: the most buckets in which a child may differ.",
+            ),
+        ],
+        runs: Runs::OnEitherDevice,
+        example: "SELECT unnest(sketch_delta_agg(name, sketch_bytes(payload), 20)) AS member\n\
+            FROM 'sql/sample.parquet' WHERE name LIKE 'firmware%' OR name = 'key.bin';",
+    },
+    plan: |types, constants| {
+        change_limit(constants)?;
+        Ok(DataType::new_list(DataType::Struct(fields(id_type(&types[0]))), true))
+    },
+    add: |members, _, rows| members.add(rows.columns, rows.groups),
+    finish,
+};
+
+fn fields(id: &DataType) -> Fields {
+    let fields = [("id", id), ("base_id", id), ("changed", &DataType::Int64)];
+    fields.into_iter().map(|(name, data_type)| Field::new(name, data_type.clone(), true)).collect()
+}
+
+fn change_limit(constants: &Constants) -> Result<usize> {
+    let given = constants.integer(2)?;
+    given
+        .try_into()
+        .map_err(|_| Error::Argument(format!("change_limit must not be negative, got {given}")))
+}
+
+fn finish(members: Members, executor: &mut Executor, constants: &Constants) -> Result<ArrayRef> {
+    let lists = members.into_array()?;
+    let (offsets, members) =
+        (lists.as_list::<i32>().offsets(), lists.as_list::<i32>().values().as_struct());
+    // Views can be put in order without a copy.
+    let (ids, sketches) = (members.column(0), cast(members.column(1), &DataType::BinaryView)?);
+
+    // As row numbers in `members`.
+    let (mut ordered, mut bases, mut changes) = (Vec::new(), Vec::new(), Vec::new());
+    for (&start, length) in offsets.iter().zip(offsets.lengths()) {
+        let order = sort_to_indices(&ids.slice(start as usize, length), None, None)?;
+        let order =
+            UInt32Array::from_iter_values(order.values().iter().map(|row| start as u32 + row));
+        check_distinct(&take(ids, &order, None)?)?;
+        for base in
+            sketch::bases(executor, &take(&sketches, &order, None)?, change_limit(constants)?)?
+        {
+            bases.push(base.map(|base| order.value(base.row)));
+            changes.push(base.map_or(0, |base| base.changed as i64));
+        }
+        ordered.extend_from_slice(order.values());
+    }
+
+    let columns = vec![
+        take(ids, &UInt32Array::from(ordered), None)?,
+        take(ids, &UInt32Array::from(bases), None)?,
+        Arc::new(Int64Array::from(changes)),
+    ];
+    let fields = fields(ids.data_type());
+    let item = Arc::new(Field::new_list_field(DataType::Struct(fields.clone()), true));
+    let nulls: NullBuffer = offsets.lengths().map(|length| length > 0).collect();
+    let items = Arc::new(StructArray::try_new(fields, columns, None)?);
+    Ok(Arc::new(ListArray::try_new(item, offsets.clone(), items, Some(nulls))?))
+}
+
+fn check_distinct(sorted: &ArrayRef) -> Result<()> {
+    let runs = partition(std::slice::from_ref(sorted))?.ranges();
+    match runs.into_iter().find(|run| run.len() > 1) {
+        None => Ok(()),
+        Some(run) => Err(Error::Argument(format!(
+            "ids must be distinct, but {} occurs {} times",
+            array_value_to_string(sorted, run.start)?,
+            run.len()
+        ))),
+    }
+}

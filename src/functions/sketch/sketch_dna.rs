@@ -1,0 +1,54 @@
+use bytefusion_kernels::Result;
+use bytefusion_kernels::sketch::{self, Parameters, Sketches};
+use datafusion::arrow::datatypes::DataType;
+
+use super::parameters::{SEED, buckets, constant, exponent_bits};
+use crate::functions::adapter::{Aggregate, Constants, Definition, Parameter, Runs, Scalar};
+
+const PARAMETERS: &[Parameter] = &[
+    Parameter::bytes("seq", "A DNA or RNA sequence, in either letter case, without line breaks."),
+    constant("k", 25, "The length of a k-mer, from 1 to 31."),
+    buckets(2048),
+    exponent_bits(5),
+    SEED,
+];
+
+pub(crate) static SKETCH_DNA: Scalar = Scalar {
+    definition: Definition {
+        name: "sketch_dna",
+        family: super::FAMILY,
+        description: "A sketch of the sequence's k-mers on both strands, with the registers that \
+            BBTools gives it. An `N` ends a k-mer, and a sequence shorter than `k` has none. The \
+            parameters are constants.",
+        parameters: PARAMETERS,
+        runs: Runs::OnEitherDevice,
+        example: "SELECT sketch_dna('GATTACAGATTACA', k => 5, buckets => 4) AS sketch;",
+    },
+    plan: |_, constants| parameters(constants).map(|_| DataType::BinaryView),
+    run: |executor, arguments| {
+        sketch::sketch_rows(executor, &arguments.column(0)?, parameters(&arguments.constants)?)
+    },
+};
+
+pub(crate) static SKETCH_DNA_AGG: Aggregate<Sketches> = Aggregate {
+    definition: Definition {
+        name: "sketch_dna_agg",
+        family: super::FAMILY,
+        description: "One sketch of all the group's sequences, such as the contigs of a genome or \
+            the reads of a run. No k-mer spans two.",
+        parameters: PARAMETERS,
+        runs: Runs::OnEitherDevice,
+        example: "SELECT sketch_dna_agg(seq, 5, 4) AS sketch\n\
+            FROM (VALUES ('GATTACA'), ('ACAGATT')) AS t(seq);",
+    },
+    plan: SKETCH_DNA.plan,
+    add: |sketches, executor, rows| {
+        sketches.add(executor, &rows.columns[0], rows.groups, parameters(&rows.constants)?)
+    },
+    finish: |sketches, _, _| sketches.into_array(),
+};
+
+fn parameters(constants: &Constants) -> Result<Parameters> {
+    let [k, buckets, exponent_bits, seed] = [1, 2, 3, 4].map(|index| constants.integer(index));
+    Parameters::dna(k?, buckets?, exponent_bits?, seed?)
+}

@@ -1,0 +1,32 @@
+use needletail::errors::ParseErrorKind;
+use needletail::parser::{FastaReader, FastxReader};
+
+use super::lines::{Lines, fault};
+use super::sequences::Sequences;
+use super::{Sink, Stop};
+
+pub(super) fn parse(lines: Lines, sequences: &mut Sequences, sink: &mut Sink) -> Result<(), Stop> {
+    let skipped = lines.count();
+    let mut reader = FastaReader::new(lines.into_rest());
+    loop {
+        let record = match reader.next() {
+            None => return Ok(()),
+            Some(Ok(record)) => record,
+            Some(Err(error)) => {
+                let cause = match error.kind {
+                    ParseErrorKind::UnexpectedEnd => {
+                        "the file is cut off before this record's sequence".into()
+                    }
+                    _ => format!("in the record that starts here: {}", error.msg),
+                };
+                return Err(fault(skipped + reader.position().line().max(1), cause));
+            }
+        };
+        let first = skipped + record.start_line_number();
+        sequences.begin(record.id(), first)?;
+        for (bases, line) in record.raw_seq().split(|&byte| byte == b'\n').zip(first + 1..) {
+            sequences.extend(bases.trim_ascii_end(), line)?;
+        }
+        sequences.end(sink)?;
+    }
+}

@@ -1,0 +1,156 @@
+//! Presents a reader to DataFusion's file scan. That gives it work stealing, and lets filters and
+//! functions of its columns run inside the scan, before batches are gathered into larger ones.
+
+use std::fmt;
+use std::sync::Arc;
+
+use datafusion::arrow::array::{AsArray, BooleanArray, RecordBatch};
+use datafusion::arrow::compute::{cast, filter_record_batch};
+use datafusion::arrow::datatypes::DataType;
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::datasource::physical_plan::{FileOpener, FileScanConfig, FileSource};
+use datafusion::datasource::table_schema::TableSchema;
+use datafusion::error::Result;
+use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_expr::projection::ProjectionExprs;
+use datafusion::physical_expr_common::physical_expr::fmt_sql;
+use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
+use datafusion::physical_plan::{DisplayFormatType, apply_expression_roots};
+use datafusion_datasource::projection::{ProjectionOpener, SplitProjection};
+use object_store::ObjectStore;
+
+use super::Reader;
+
+/// What one partition of a scan is asked for.
+#[derive(Clone)]
+pub(super) struct Scan {
+    pub store: Arc<dyn ObjectStore>,
+    pub columns: Vec<usize>,
+    pub filter: Option<Arc<dyn PhysicalExpr>>,
+    pub skip_unreadable: bool,
+    pub batch_rows: usize,
+}
+
+impl Scan {
+    /// The wanted rows and columns of a batch that has all columns.
+    pub fn select(&self, whole: &RecordBatch) -> Result<RecordBatch> {
+        let batch = whole.project(&self.columns)?;
+        match &self.filter {
+            Some(filter) => Ok(filter_record_batch(&batch, &matches(filter, whole)?)?),
+            None => Ok(batch),
+        }
+    }
+}
+
+pub(super) fn matches(filter: &Arc<dyn PhysicalExpr>, batch: &RecordBatch) -> Result<BooleanArray> {
+    let verdicts = filter.evaluate(batch)?.into_array(batch.num_rows())?;
+    // A filter that is just NULL has that type.
+    Ok(cast(&verdicts, &DataType::Boolean)?.as_boolean().clone())
+}
+
+#[derive(Clone)]
+pub(super) struct ReaderSource {
+    reader: &'static dyn Reader,
+    schema: TableSchema,
+    projection: SplitProjection,
+    /// Over all columns of the table.
+    filter: Option<Arc<dyn PhysicalExpr>>,
+    skip_unreadable: bool,
+    batch_rows: usize,
+    metrics: ExecutionPlanMetricsSet,
+}
+
+impl ReaderSource {
+    pub fn new(
+        reader: &'static dyn Reader,
+        filter: Option<Arc<dyn PhysicalExpr>>,
+        skip_unreadable: bool,
+    ) -> Self {
+        let schema = TableSchema::from(reader.schema());
+        let projection = SplitProjection::unprojected(&schema);
+        Self {
+            reader,
+            schema,
+            projection,
+            filter,
+            skip_unreadable,
+            batch_rows: usize::MAX,
+            metrics: ExecutionPlanMetricsSet::new(),
+        }
+    }
+}
+
+impl FileSource for ReaderSource {
+    fn create_file_opener(
+        &self,
+        store: Arc<dyn ObjectStore>,
+        _: &FileScanConfig,
+        _: usize,
+    ) -> Result<Arc<dyn FileOpener>> {
+        let columns = self.projection.file_indices.clone();
+        let scan = Scan {
+            store,
+            columns,
+            filter: self.filter.clone(),
+            skip_unreadable: self.skip_unreadable,
+            batch_rows: self.batch_rows,
+        };
+        ProjectionOpener::try_new(
+            self.projection.clone(),
+            self.reader.opener(scan),
+            self.schema.file_schema(),
+        )
+    }
+
+    fn table_schema(&self) -> &TableSchema {
+        &self.schema
+    }
+
+    fn with_batch_size(&self, batch_rows: usize) -> Arc<dyn FileSource> {
+        Arc::new(Self { batch_rows, ..self.clone() })
+    }
+
+    fn projection(&self) -> Option<&ProjectionExprs> {
+        Some(&self.projection.source)
+    }
+
+    fn try_pushdown_projection(
+        &self,
+        projection: &ProjectionExprs,
+    ) -> Result<Option<Arc<dyn FileSource>>> {
+        let merged = self.projection.source.try_merge(projection)?;
+        let projection = SplitProjection::new(self.schema.file_schema(), &merged);
+        Ok(Some(Arc::new(Self { projection, ..self.clone() })))
+    }
+
+    fn metrics(&self) -> &ExecutionPlanMetricsSet {
+        &self.metrics
+    }
+
+    fn file_type(&self) -> &str {
+        self.reader.name().trim_start_matches("read_")
+    }
+
+    fn fmt_extra(&self, format: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
+        match (&self.filter, format) {
+            (None, _) => Ok(()),
+            (Some(filter), DisplayFormatType::TreeRender) => {
+                writeln!(f, "predicate={}", fmt_sql(filter.as_ref()))
+            }
+            (Some(filter), _) => write!(f, ", predicate={filter}"),
+        }
+    }
+
+    /// No reader can start in the middle of a file.
+    fn supports_repartitioning(&self) -> bool {
+        false
+    }
+
+    fn apply_expressions(
+        &self,
+        visit: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
+    ) -> Result<TreeNodeRecursion> {
+        let projected = self.projection.source.iter().map(|projection| &projection.expr);
+        apply_expression_roots(projected.chain(&self.filter), visit)
+    }
+}
