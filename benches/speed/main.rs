@@ -6,6 +6,7 @@
 mod baselines;
 mod ceilings;
 mod cold;
+mod genomes;
 mod measure;
 mod nvcomp;
 mod snappy_kernel;
@@ -60,6 +61,11 @@ const FRAMED: &[Query] = &[Query {
     baseline: Some("SELECT snap_unframe(b) FROM t"),
 }];
 
+const DNA: &[Query] = &[
+    Query { name: "sketch_dna_agg", sql: "SELECT sketch_dna_agg(b) FROM t", baseline: None },
+    Query { name: "sketch_dna", sql: "SELECT sketch_dna(b) FROM t", baseline: None },
+];
+
 const SKETCHES: &[Query] =
     &[Query { name: "sketch_delta", sql: "SELECT sketch_delta(b, g) FROM t", baseline: None }];
 
@@ -78,6 +84,8 @@ const TABLES: &[(Rows, Stored, &[Query])] = &[
     (Rows::Each(64 * KIB * KIB), Stored::Snappy, SNAPPY),
     (Rows::Skewed, Stored::Snappy, SNAPPY),
     (Rows::Each(KIB * KIB), Stored::Framed, FRAMED),
+    (Rows::Each(150), Stored::Dna, DNA.split_at(1).0),
+    (Rows::Each(64 * KIB * KIB), Stored::Dna, DNA),
     (Rows::Each(8 * KIB), Stored::SketchPairs, SKETCHES),
 ];
 
@@ -117,6 +125,7 @@ async fn main() -> Result<()> {
         if queries.is_empty() {
             continue;
         }
+        let corpus = if stored == Stored::Dna { &Corpus::dna() } else { &corpus };
         let table = corpus.table(rows, stored, tables::partition_bytes(rows))?;
         let session = Session::new(table.partitions)?;
         for query in queries {
@@ -126,6 +135,12 @@ async fn main() -> Result<()> {
     }
     if wanted("snappy kernel") && link.is_some() {
         snappy_kernel::report(&corpus);
+    }
+    if wanted("join") {
+        genomes::report_join(link.is_some()).await?;
+    }
+    if wanted("reference deltas") {
+        genomes::report_deltas();
     }
     if wanted("cold") {
         cold::report(link.is_some())?;

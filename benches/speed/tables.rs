@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{env, fs, thread};
 
-use bytefusion_kernels::sketch::{Parameters, sketch_bytes};
+use bytefusion_kernels::sketch::{Parameters, sketch_rows};
 use bytefusion_kernels::{Device, Executor, Options};
 use datafusion::arrow::array::{ArrayRef, AsArray, Int32Array, LargeBinaryBuilder, RecordBatch};
 use datafusion::arrow::compute::cast;
@@ -32,6 +32,8 @@ pub enum Stored {
     Snappy,
     /// In the framing format of Snappy, with its checksums.
     Framed,
+    /// Plain, but cut from [`Corpus::dna`].
+    Dna,
     /// Two columns of 2,048-bucket sketches of near copies. A row's size is that of both.
     SketchPairs,
 }
@@ -86,6 +88,12 @@ impl Corpus {
         Ok(Self { name: folder.display().to_string(), bytes })
     }
 
+    /// Random bases, as many as a bacterium has.
+    pub fn dna() -> Self {
+        let mut below = random(1);
+        Self { name: "DNA".into(), bytes: (0..5_000_000).map(|_| b"ACGT"[below(4)]).collect() }
+    }
+
     pub fn table(&self, rows: Rows, stored: Stored, partition_bytes: usize) -> Result<Table> {
         let partitions: Vec<_> = thread::scope(|scope| {
             let build = |seed| {
@@ -133,7 +141,7 @@ impl Corpus {
             let groups =
                 Arc::new(Int32Array::from_iter_values(cuts.iter().map(|_| below(16) as i32)));
             let columns = match stored {
-                Stored::Plain | Stored::Snappy | Stored::Framed => {
+                Stored::Plain | Stored::Dna | Stored::Snappy | Stored::Framed => {
                     [self.column(&cuts, stored), groups]
                 }
                 Stored::Views => {
@@ -176,13 +184,13 @@ impl Corpus {
         let mut options = Options::default();
         options.device = Device::Cpu;
         let parameters = Parameters::bytes(8, 2048, 6, 12_345).unwrap();
-        sketch_bytes(&mut Executor::new(options), &self.column(&cuts, Stored::Plain), parameters)
+        sketch_rows(&mut Executor::new(options), &self.column(&cuts, Stored::Plain), parameters)
             .unwrap()
     }
 }
 
 /// Draws numbers below a bound, the same on every run.
-fn random(mut seed: u64) -> impl FnMut(usize) -> usize {
+pub fn random(mut seed: u64) -> impl FnMut(usize) -> usize {
     move |bound| {
         seed = seed.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
         (seed >> 32) as usize % bound

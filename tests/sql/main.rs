@@ -3,15 +3,20 @@
 #[allow(dead_code, reason = "shared with the kernels' tests")]
 #[path = "../../kernels/tests/kernels/columns.rs"]
 mod columns;
+#[allow(dead_code, reason = "shared with the kernels' tests")]
+#[path = "../../kernels/tests/kernels/sketch/plain.rs"]
+mod plain;
 #[path = "../../kernels/tests/kernels/reference.rs"]
 mod reference;
 
 mod devices;
 mod embedding;
+mod join;
 mod manual;
 mod outside;
 mod properties;
 mod read_blob;
+mod read_records;
 mod slt;
 
 use datafusion::arrow::array::RecordBatch;

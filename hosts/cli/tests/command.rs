@@ -94,6 +94,65 @@ offset,json
 }
 
 #[test]
+fn the_sketch_jobs_find_how_the_samples_were_made() {
+    let jobs = [
+        (
+            "dereplicate",
+            "\
+name,bases
+alpha-1.fa,6000
+alpha-3.fa,6000
+beta-1.fa,5000
+beta-cousin.fa,5000
+gamma.fa,7000
+",
+        ),
+        (
+            "top_hits",
+            "\
+count
+5
+query,hit,ani,completeness
+alpha-3.fa,alpha-1.fa,0.9872,1.0
+alpha-3.fa,alpha-2.fa,0.9872,0.99
+alpha-fragment.fa,alpha-1.fa,1.0,0.24
+alpha-fragment.fa,alpha-2.fa,1.0,0.24
+beta-cousin.fa,,,
+",
+        ),
+        (
+            "near_duplicates",
+            "\
+file,copy,jaccard,file_in_copy
+access.log,access.log.1,0.98,1.0
+firmware-a.bin,firmware-b.bin,0.97,0.99
+",
+        ),
+        (
+            "patches",
+            "\
+count
+8
+name,base,stored_bytes,is_restored
+alpha-1.fa,alpha-2.fa,392,true
+alpha-2.fa,,4112,true
+alpha-3.fa,,4112,true
+alpha-fragment.fa,,4112,true
+beta-1.fa,beta-2.fa,536,true
+beta-2.fa,,4112,true
+beta-cousin.fa,,4112,true
+gamma.fa,,4112,true
+",
+        ),
+    ];
+    for (job, expected) in jobs {
+        let outcome = run(&["--format", "csv", "-f", &format!("sql/{job}.sql")]);
+        assert!(outcome.succeeded, "{outcome:?}");
+        assert_eq!(outcome.stdout.replace("sql/genomes/", ""), expected, "{job}");
+    }
+}
+
+#[test]
 fn standard_output_carries_results_alone() {
     let outcome =
         run(&["--format", "csv", "-c", "SET bytefusion.gpu_index = 0; SELECT entropy('ab') AS e"]);

@@ -47,6 +47,11 @@ impl Executor {
         Self { options, ..Self::default() }
     }
 
+    /// For work inside a job, which is counted with that job.
+    pub(crate) fn for_cpu() -> Self {
+        Self::new(Options { device: Device::Cpu, ..Options::default() })
+    }
+
     /// What the CPU has done for this executor.
     pub fn cpu_usage(&self) -> Usage {
         self.cpu

@@ -12,7 +12,7 @@ use crate::{Error, Executor, Result};
 
 const SIGNATURES: usize = 8;
 const BUCKETS_PER_SIGNATURE: usize = 8;
-const MIN_BUCKETS: usize = SIGNATURES * BUCKETS_PER_SIGNATURE;
+pub(super) const MIN_BUCKETS: usize = SIGNATURES * BUCKETS_PER_SIGNATURE;
 
 /// How many of the rows that share a signature are candidates.
 const CANDIDATES_PER_SIGNATURE: usize = 4;
@@ -36,14 +36,21 @@ pub fn bases(
     sketches: &dyn Array,
     change_limit: usize,
 ) -> Result<Vec<Option<Base>>> {
-    let sketches = Values::new(sketches)?;
+    find_bases(executor, &Values::new(sketches)?, change_limit)
+}
+
+pub(super) fn find_bases(
+    executor: &mut Executor,
+    sketches: &Values,
+    change_limit: usize,
+) -> Result<Vec<Option<Base>>> {
     let rows: Vec<_> = (0..sketches.len()).filter(|&row| sketches.is_valid(row)).collect();
     let parameters = Parameters::shared(rows.iter().map(|&row| sketches.get(row)))?;
     if let Some(buckets @ ..MIN_BUCKETS) = parameters.map(|parameters| parameters.buckets()) {
         let cause = format!("the sketches need at least {MIN_BUCKETS} buckets, not {buckets}");
         return Err(Error::Argument(cause));
     }
-    let candidates = candidates(&sketches, &rows);
+    let candidates = candidates(sketches, &rows);
     let mut compare = |pairs: Vec<(usize, usize)>| -> Result<Vec<(usize, Base)>> {
         let children =
             Values::scattered(pairs.iter().map(|pair| sketches.get(pair.0)).collect(), None);

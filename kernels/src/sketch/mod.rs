@@ -28,4 +28,4 @@ pub use join::join;
 pub use measures::Measure;
 pub use patch::patch;
 pub use registers::registers;
-pub use rows::{sketch_rows, sketch_rows as sketch_bytes};
+pub use rows::sketch_rows;

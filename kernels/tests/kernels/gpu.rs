@@ -30,7 +30,7 @@ fn run_all(executor: &mut Executor, values: &[Vec<u8>]) -> Vec<ArrayRef> {
     let array = BinaryViewArray::from_iter_values(values);
     let blocks = binary(values.iter().map(|value| compress(value)));
     let sketches =
-        sketch::sketch_bytes(executor, &array, Parameters::bytes(8, 256, 6, 1).unwrap()).unwrap();
+        sketch::sketch_rows(executor, &array, Parameters::bytes(8, 256, 6, 1).unwrap()).unwrap();
     let (bases, children) =
         (sketches.slice(1, array.len() - 1), sketches.slice(0, array.len() - 1));
     let deltas = sketch::delta(executor, &bases, &children).unwrap();

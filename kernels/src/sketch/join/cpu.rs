@@ -1,91 +1,118 @@
-//! Screens pairs by comparing the bytes of their summaries, a vector at a time.
+//! Finds the near pairs of a chunk of left rows and a block of right rows. Right rows in a family
+//! take their counts from its base, and the others are screened.
 
 use std::ops::Range;
 
 use multiversion::multiversion;
 
 use super::Rule;
+use super::deltas::{Family, LANES, Transposed, families};
 use super::lines::{LINE_BYTES, Line, fastest_bounds};
+use crate::Result;
 use crate::column::Values;
 use crate::join::Run;
 use crate::sketch::cpu::compare;
 use crate::sketch::format::registers;
 
-/// The summaries of this many left rows stay in the core's cache while the right rows pass.
-const LEFT_CHUNK_ROWS: usize = 64;
-
-/// With fewer rows on either side, making the summaries costs more than they save.
+/// With fewer rows on either side, making summaries costs more than they save.
 const MIN_SUMMARIZED_ROWS: usize = 8;
+
+/// With fewer left rows, so does looking for families.
+const MIN_ROWS_FOR_FAMILIES: usize = 512;
 
 /// The right rows that are screened together, and stay in the first-level cache meanwhile.
 const GROUP_ROWS: usize = 8;
 
-/// The lines of each row in turn.
-pub(super) struct Summaries(Vec<Line>);
-
-pub(super) struct Pairs<'a> {
-    pub rule: &'a Rule,
-    pub left: &'a Values<'a>,
-    pub rows: Range<usize>,
-    pub right: &'a Values<'a>,
-    pub block: Range<usize>,
+/// A block of right rows, ready for any number of left rows.
+pub(super) struct Block<'a> {
+    rule: &'a Rule,
+    sketches: &'a Values<'a>,
+    rows: Range<usize>,
+    families: Vec<Family>,
+    /// The rows in no family, and their summaries unless those do not pay.
+    singles: Vec<usize>,
+    summaries: Option<Vec<Line>>,
 }
 
-impl Pairs<'_> {
-    pub fn find(&self, summaries: &mut Option<Summaries>, runs: &mut Vec<Run>) {
-        let buckets = self.rule.buckets;
-        let bytes_per_row = self.block.len().div_ceil(32) * 4;
-        let mut suspects = Vec::new();
-        for start in self.rows.clone().step_by(LEFT_CHUNK_ROWS) {
-            let rows = start..self.rows.end.min(start + LEFT_CHUNK_ROWS);
-            suspects.clear();
-            suspects.resize(rows.len() * bytes_per_row, u8::MAX);
-            if rows.len().min(self.block.len()) >= MIN_SUMMARIZED_ROWS {
-                let right = summaries
-                    .get_or_insert_with(|| summarize(self.right, self.block.clone(), buckets, 0));
-                let left = summarize(self.left, rows.clone(), buckets, 1);
-                for (group, right) in
-                    right.0.chunks(GROUP_ROWS * line_counts(buckets).1).enumerate()
-                {
-                    screen(
-                        self.rule,
-                        &left.0,
-                        right,
-                        suspects[group..].iter_mut().step_by(bytes_per_row),
-                    );
-                }
+impl<'a> Block<'a> {
+    pub fn new(
+        rule: &'a Rule,
+        sketches: &'a Values<'a>,
+        rows: Range<usize>,
+        left_rows: usize,
+    ) -> Result<Self> {
+        let mut singles: Vec<_> = rows.clone().filter(|&row| sketches.is_valid(row)).collect();
+        let families = match left_rows >= MIN_ROWS_FOR_FAMILIES {
+            true => families(sketches, &mut singles)?,
+            false => Vec::new(),
+        };
+        let summaries = (left_rows.min(singles.len()) >= MIN_SUMMARIZED_ROWS)
+            .then(|| summarize(sketches, &singles, rule.buckets, 0));
+        Ok(Self { rule, sketches, rows, families, singles, summaries })
+    }
+
+    pub fn find(&self, left: &Values, rows: Range<usize>, runs: &mut Vec<Run>) {
+        let words = self.rows.len().div_ceil(32);
+        let mut present = vec![0; words];
+        for row in self.rows.clone().filter(|&row| self.sketches.is_valid(row)) {
+            self.mark(&mut present, row);
+        }
+        let flip = if self.rule.wants_far { u32::MAX } else { 0 };
+        let rows: Vec<_> = rows.filter(|&row| left.is_valid(row)).collect();
+        for chunk in rows.chunks(LANES) {
+            let mut near = vec![0; chunk.len() * words];
+            let mut note = |lane: usize, row: usize| self.mark(&mut near[lane * words..], row);
+            self.screen(left, chunk, &mut note);
+            if !self.families.is_empty() {
+                let transposed = Transposed::new(left, chunk, self.rule.buckets);
+                self.families.iter().for_each(|family| {
+                    family.find(self.rule, &transposed, self.sketches, &mut note)
+                });
             }
-            for (row, suspects) in rows.zip(suspects.chunks(bytes_per_row)) {
-                self.settle(row, suspects, runs);
+            for (&row, near) in chunk.iter().zip(near.chunks(words)) {
+                for ((first, near), present) in
+                    self.rows.clone().step_by(32).zip(near).zip(&present)
+                {
+                    let mask = (near ^ flip) & present;
+                    runs.extend((mask != 0).then_some(Run {
+                        left: row as u32,
+                        first_right: first as u32,
+                        mask,
+                    }));
+                }
             }
         }
     }
 
-    /// Compares a left row in full with the right rows that may be near it.
-    fn settle(&self, row: usize, suspects: &[u8], runs: &mut Vec<Run>) {
-        let sketch = self.left.get(row);
-        if sketch.is_empty() {
-            return;
-        }
-        for (first, &suspects) in self.block.clone().step_by(32).zip(suspects.as_chunks().0) {
-            let suspects = u32::from_le_bytes(suspects);
-            let present = u32::MAX >> (32 - (self.block.end - first).min(32));
-            let mut open = present & if self.rule.wants_far { present } else { suspects };
-            let mut mask = 0;
-            while open != 0 {
-                let (bit, other) = (
-                    open & open.wrapping_neg(),
-                    self.right.get(first + open.trailing_zeros() as usize),
-                );
-                let is_near = || suspects & bit != 0 && self.rule.is_near(compare(sketch, other));
-                mask |= if !other.is_empty() && is_near() != self.rule.wants_far { bit } else { 0 };
-                open ^= bit;
+    fn mark(&self, bits: &mut [u32], row: usize) {
+        bits[(row - self.rows.start) / 32] |= 1 << ((row - self.rows.start) % 32);
+    }
+
+    /// Calls `note` with the place in `chunk` and the single row of each near pair.
+    fn screen(&self, left: &Values, chunk: &[usize], mut note: impl FnMut(usize, usize)) {
+        let (rule, bounds) = (self.rule, fastest_bounds());
+        let (low_lines, lines) = line_counts(rule.buckets);
+        let summaries =
+            self.summaries.as_ref().map(|right| (summarize(left, chunk, rule.buckets, 1), right));
+        let may_be_near = |lane: usize, single: usize| {
+            summaries.as_ref().is_none_or(|(left, right)| {
+                rule.is_near(bounds(
+                    &left[lane * lines..][..lines],
+                    &right[single * lines..][..lines],
+                    low_lines,
+                ))
+            })
+        };
+        for (first, group) in (0..).step_by(GROUP_ROWS).zip(self.singles.chunks(GROUP_ROWS)) {
+            for (lane, &ours) in chunk.iter().enumerate() {
+                for (single, &row) in (first..).zip(group) {
+                    if may_be_near(lane, single)
+                        && rule.is_near(compare(left.get(ours), self.sketches.get(row)))
+                    {
+                        note(lane, row);
+                    }
+                }
             }
-            runs.extend((mask != 0).then_some(Run {
-                left: row as u32,
-                first_right: first as u32,
-                mask,
-            }));
         }
     }
 }
@@ -96,14 +123,14 @@ fn line_counts(buckets: usize) -> (usize, usize) {
     (low, low + low.div_ceil(4))
 }
 
-/// An empty or missing bucket gets the low byte `blank`, which no other register has, so that those
-/// of the two sides never agree.
+/// The lines of each row in turn. An empty or missing bucket gets the low byte `blank`, which no
+/// other register has, so that those of the two sides never agree.
 #[multiversion(targets("x86_64+avx2"))]
-fn summarize(sketches: &Values, rows: Range<usize>, buckets: usize, blank: u8) -> Summaries {
+fn summarize(sketches: &Values, rows: &[usize], buckets: usize, blank: u8) -> Vec<Line> {
     let (low_lines, lines) = line_counts(buckets);
     let mut all = vec![Line([blank as i8; LINE_BYTES]); rows.len() * lines];
-    for (own, sketch) in all.chunks_mut(lines).zip(sketches.iter(rows)) {
-        let registers = if sketch.is_empty() { &[] } else { registers(sketch) };
+    for (own, &row) in all.chunks_mut(lines).zip(rows) {
+        let registers = registers(sketches.get(row));
         let (low, high) = own.split_at_mut(low_lines);
         for (line, registers) in low.iter_mut().zip(registers.chunks(LINE_BYTES)) {
             for (byte, &register) in line.0.iter_mut().zip(registers) {
@@ -118,22 +145,5 @@ fn summarize(sketches: &Values, rows: Range<usize>, buckets: usize, blank: u8) -
             }
         }
     }
-    Summaries(all)
-}
-
-/// For each left summary, writes which of a group of right rows may be near it.
-fn screen<'a>(
-    rule: &Rule,
-    left: &[Line],
-    right: &[Line],
-    verdicts: impl Iterator<Item = &'a mut u8>,
-) {
-    let (low_lines, lines) = line_counts(rule.buckets);
-    let bounds = fastest_bounds();
-    for (left, verdict) in left.chunks(lines).zip(verdicts) {
-        let groups = right.chunks(lines).enumerate();
-        *verdict = groups.fold(0, |verdict, (bit, right)| {
-            verdict | u8::from(rule.is_near(bounds(left, right, low_lines))) << bit
-        });
-    }
+    all
 }

@@ -14,6 +14,7 @@
 //! A pair that is not near even with these counts cannot be near. The others are compared in full.
 
 mod cpu;
+mod deltas;
 mod gpu;
 mod lines;
 
@@ -64,7 +65,7 @@ pub fn join(
     let mut runs = Vec::new();
     for start in (0..right.len()).step_by(block_rows) {
         let block = start..right.len().min(start + block_rows);
-        let mut job = Join { rule: &rule, right: &right, block, summaries: None, runs: &mut runs };
+        let mut job = Join { rule: &rule, right: &right, block, prepared: None, runs: &mut runs };
         executor.run(&mut job, [&left])?;
     }
     Ok(Matches::new(runs))
@@ -112,8 +113,8 @@ struct Join<'a> {
     rule: &'a Rule,
     right: &'a Values<'a>,
     block: Range<usize>,
-    /// Those of the block, once the CPU has needed them.
-    summaries: Option<cpu::Summaries>,
+    /// The block, once the CPU has needed it.
+    prepared: Option<cpu::Block<'a>>,
     /// An attempt on the GPU adds to them only if it succeeds.
     runs: &'a mut Vec<Run>,
 }
@@ -129,14 +130,11 @@ impl Job<1> for Join<'_> {
     }
 
     fn on_cpu(&mut self, [left]: [&Values; 1], rows: Range<usize>) -> Result<()> {
-        let pairs = cpu::Pairs {
-            rule: self.rule,
-            left,
-            rows,
-            right: self.right,
-            block: self.block.clone(),
+        let prepared = match self.prepared.take() {
+            Some(prepared) => prepared,
+            None => cpu::Block::new(self.rule, self.right, self.block.clone(), left.len())?,
         };
-        pairs.find(&mut self.summaries, self.runs);
+        self.prepared.insert(prepared).find(left, rows, self.runs);
         Ok(())
     }
 

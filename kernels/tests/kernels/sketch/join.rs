@@ -49,8 +49,8 @@ fn assert_like_nested_loop(
     let arrays = [left, right].map(|rows| layouts(rows));
     for _ in 0..2 {
         let bound = bounds[random.below(bounds.len())];
-        let tests: [(_, fn(&f64, &f64) -> bool); 4] = [
-            (Threshold::Above(bound), f64::gt),
+        let tests = [
+            (Threshold::Above(bound), f64::gt as fn(&f64, &f64) -> bool),
             (Threshold::AtLeast(bound), f64::ge),
             (Threshold::Below(bound), f64::lt),
             (Threshold::AtMost(bound), f64::le),
@@ -97,6 +97,30 @@ fn sides_of_many_tiles_and_blocks_give_the_same_pairs() {
         assert_like_nested_loop(&mut executor(), random, &left, &right, measure);
     }
     assert_like_nested_loop(&mut Executor::new(small), random, &left, &right, Measure::Jaccard);
+}
+
+/// Such families take their counts from their bases on the CPU.
+#[test]
+fn large_families_of_near_copies_give_the_same_pairs() {
+    let random = &mut Random(2);
+    let of = SketchParameters { k: 8, buckets: 256, exponent_bits: 6, seed: 0 };
+    let bases = relatives(random, of, 12);
+    let mut copies = |count: usize| -> Rows {
+        let copy = |_| {
+            let mut list = bases[random.below(bases.len())].clone();
+            for _ in 0..random.below(14) {
+                let bucket = random.below(list.len());
+                list[bucket] =
+                    [0, list[bucket] + 1, bases[0][bucket], 0xffff][random.below(4)].min(0xffff);
+            }
+            (random.below(20) > 0).then(|| stored(2, of, &list))
+        };
+        (0..count).map(copy).collect()
+    };
+    let (left, right) = (copies(600), copies(150));
+    for measure in MEASURES {
+        assert_like_nested_loop(&mut executor(), random, &left, &right, measure);
+    }
 }
 
 #[test]

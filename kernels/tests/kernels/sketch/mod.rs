@@ -8,7 +8,7 @@ mod plain;
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Int32Type, Int64Type};
 use arrow_array::{Array, ArrayRef};
-use bytefusion_kernels::sketch::{Parameters, delta, patch, registers, sketch_bytes};
+use bytefusion_kernels::sketch::{Parameters, delta, patch, registers, sketch_rows};
 use bytefusion_kernels::{Error, Result};
 use proptest::prelude::*;
 
@@ -19,7 +19,7 @@ use crate::reference::{self, SketchParameters};
 pub fn sketches(array: &dyn Array, of: SketchParameters) -> ArrayRef {
     let parameters =
         Parameters::bytes(of.k as i64, of.buckets as i64, of.exponent_bits.into(), of.seed as i64);
-    sketch_bytes(&mut executor(), array, parameters.unwrap()).unwrap()
+    sketch_rows(&mut executor(), array, parameters.unwrap()).unwrap()
 }
 
 pub fn register_lists(sketches: &dyn Array) -> Vec<Option<Vec<i32>>> {
