@@ -44,6 +44,34 @@ async fn with_bytefusion_keeps_what_the_app_set_up() {
 }
 
 #[tokio::test]
+async fn adding_the_rule_keeps_the_session_and_happens_once() {
+    // The built-in function lives on under its alias `length`. Which of the two a rebuilt state
+    // registers last is a matter of chance.
+    for _ in 0..8 {
+        let ctx = SessionContext::new();
+        let same = Arc::new(|args: &[_]| Ok(Clone::clone(&args[0])));
+        ctx.register_udf(create_udf(
+            "character_length",
+            vec![DataType::Utf8],
+            DataType::Utf8,
+            Volatility::Immutable,
+            same,
+        ));
+        query(&ctx, "CREATE TABLE kept AS SELECT 'abc' AS s").await;
+        let (id, rules) =
+            (ctx.state().session_id().to_owned(), ctx.state().physical_optimizers().len());
+
+        bytefusion::register_all(&ctx).unwrap();
+        bytefusion::register_all(&ctx).unwrap();
+        assert_eq!(lines(&ctx, "SELECT character_length(s), length(s) FROM kept").await, ["abc 3"]);
+        assert_eq!(ctx.state().session_id(), id);
+        let again = SessionStateBuilder::new_from_existing(ctx.state())
+            .with_bytefusion(Settings::default());
+        assert_eq!(again.build().physical_optimizers().len(), rules + 1);
+    }
+}
+
+#[tokio::test]
 async fn an_app_can_leave_out_the_readers() {
     let ctx = session();
     query(&ctx, "SELECT size FROM read_blob('README.md')").await;

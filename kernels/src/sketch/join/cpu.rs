@@ -7,7 +7,7 @@ use multiversion::multiversion;
 
 use super::Rule;
 use super::deltas::{Family, LANES, Transposed, families};
-use super::lines::{LINE_BYTES, Line, fastest_bounds};
+use super::lines::{LINE_BYTES, Line, Lines, WAYS, fastest_bounds};
 use crate::Result;
 use crate::column::Values;
 use crate::join::Run;
@@ -20,9 +20,6 @@ const MIN_SUMMARIZED_ROWS: usize = 8;
 /// With fewer left rows, so does looking for families.
 const MIN_ROWS_FOR_FAMILIES: usize = 512;
 
-/// The right rows that are screened together, and stay in the first-level cache meanwhile.
-const GROUP_ROWS: usize = 8;
-
 /// A block of right rows, ready for any number of left rows.
 pub(super) struct Block<'a> {
     rule: &'a Rule,
@@ -31,7 +28,7 @@ pub(super) struct Block<'a> {
     families: Vec<Family>,
     /// The rows in no family, and their summaries unless those do not pay.
     singles: Vec<usize>,
-    summaries: Option<Vec<Line>>,
+    summaries: Option<Vec<Lines>>,
 }
 
 impl<'a> Block<'a> {
@@ -92,22 +89,17 @@ impl<'a> Block<'a> {
     fn screen(&self, left: &Values, chunk: &[usize], mut note: impl FnMut(usize, usize)) {
         let (rule, bounds) = (self.rule, fastest_bounds());
         let (low_lines, lines) = line_counts(rule.buckets);
-        let summaries =
-            self.summaries.as_ref().map(|right| (summarize(left, chunk, rule.buckets, 1), right));
-        let may_be_near = |lane: usize, single: usize| {
-            summaries.as_ref().is_none_or(|(left, right)| {
-                rule.is_near(bounds(
-                    &left[lane * lines..][..lines],
-                    &right[single * lines..][..lines],
-                    low_lines,
-                ))
-            })
-        };
-        for (first, group) in (0..).step_by(GROUP_ROWS).zip(self.singles.chunks(GROUP_ROWS)) {
+        let summaries = (self.summaries.as_ref())
+            .map(|right| (summarize::<1>(left, chunk, rule.buckets, 1), right));
+        for (index, group) in self.singles.chunks(WAYS).enumerate() {
             for (lane, &ours) in chunk.iter().enumerate() {
-                for (single, &row) in (first..).zip(group) {
-                    if may_be_near(lane, single)
-                        && rule.is_near(compare(left.get(ours), self.sketches.get(row)))
+                let may_be_near = summaries.as_ref().map_or([true; WAYS], |(left, right)| {
+                    let (left, right) =
+                        (&left[lane * lines..][..lines], &right[index * lines..][..lines]);
+                    bounds(left.as_flattened(), right, low_lines).map(|bounds| rule.is_near(bounds))
+                });
+                for (&row, may_be_near) in group.iter().zip(may_be_near) {
+                    if may_be_near && rule.is_near(compare(left.get(ours), self.sketches.get(row)))
                     {
                         note(lane, row);
                     }
@@ -123,24 +115,29 @@ fn line_counts(buckets: usize) -> (usize, usize) {
     (low, low + low.div_ceil(4))
 }
 
-/// The lines of each row in turn. An empty or missing bucket gets the low byte `blank`, which no
-/// other register has, so that those of the two sides never agree.
+/// The lines of each `N` rows in turn. An empty or missing bucket gets the low byte `blank`, which
+/// no other register has, so that those of the two sides never agree.
 #[multiversion(targets("x86_64+avx2"))]
-fn summarize(sketches: &Values, rows: &[usize], buckets: usize, blank: u8) -> Vec<Line> {
+fn summarize<const N: usize>(
+    sketches: &Values,
+    rows: &[usize],
+    buckets: usize,
+    blank: u8,
+) -> Vec<[Line; N]> {
     let (low_lines, lines) = line_counts(buckets);
-    let mut all = vec![Line([blank as i8; LINE_BYTES]); rows.len() * lines];
-    for (own, &row) in all.chunks_mut(lines).zip(rows) {
+    let mut all = vec![[Line([blank as i8; LINE_BYTES]); N]; rows.len().div_ceil(N) * lines];
+    for (index, &row) in rows.iter().enumerate() {
         let registers = registers(sketches.get(row));
-        let (low, high) = own.split_at_mut(low_lines);
+        let (low, high) = all[index / N * lines..][..lines].split_at_mut(low_lines);
         for (line, registers) in low.iter_mut().zip(registers.chunks(LINE_BYTES)) {
-            for (byte, &register) in line.0.iter_mut().zip(registers) {
+            for (byte, &register) in line[index % N].0.iter_mut().zip(registers) {
                 let register = u16::from_le_bytes(register);
                 *byte = if register == 0 { blank } else { (register as u8).max(2) } as i8;
             }
         }
-        high.fill(Line([0; LINE_BYTES]));
         for (line, registers) in high.iter_mut().zip(registers.chunks(LINE_BYTES)) {
-            for (byte, &register) in line.0.iter_mut().zip(registers) {
+            line[index % N] = Line([0; LINE_BYTES]);
+            for (byte, &register) in line[index % N].0.iter_mut().zip(registers) {
                 *byte = (u16::from_le_bytes(register) >> 8) as i8 ^ i8::MIN;
             }
         }

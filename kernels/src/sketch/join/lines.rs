@@ -1,17 +1,25 @@
-//! Counts the equal, lower and higher bytes of two summaries. The compiler would widen each byte
-//! to count it, which takes twice as long, so the vector code is written out.
+//! Counts the equal, lower and higher bytes of summaries. The compiler would widen each byte to
+//! count it, so the vector code is written out.
+
+use std::array::from_fn;
 
 use crate::sketch::measures::Counts;
 
 pub(super) const LINE_BYTES: usize = 64;
+
+/// Loads are the limit, so each line of a left summary is used for this many right ones.
+pub(super) const WAYS: usize = 4;
 
 /// One byte of each of 64 buckets. Vector units compare signed bytes.
 #[derive(Clone, Copy)]
 #[repr(C, align(64))]
 pub(super) struct Line(pub [i8; LINE_BYTES]);
 
+/// The same line of several summaries.
+pub(super) type Lines = [Line; WAYS];
+
 /// The equal bytes in the given number of first lines, and the lower and higher ones in the rest.
-pub(super) type Bounds = fn(&[Line], &[Line], usize) -> Counts;
+pub(super) type Bounds = fn(&[Line], &[Lines], usize) -> [Counts; WAYS];
 
 pub(super) fn fastest_bounds() -> Bounds {
     supported().next().unwrap_or(portable)
@@ -31,19 +39,25 @@ fn supported() -> impl Iterator<Item = Bounds> {
     versions.into_iter().filter_map(|(is_supported, version)| is_supported.then_some(version))
 }
 
-fn portable(left: &[Line], right: &[Line], low_lines: usize) -> Counts {
-    fn count(left: &[Line], right: &[Line], holds: impl Fn(i8, i8) -> bool) -> u32 {
-        let in_line = |(a, b): (&Line, &Line)| {
-            a.0.iter().zip(&b.0).map(|(&a, &b)| u8::from(holds(a, b))).sum::<u8>()
+/// A version of [`Bounds`], from a `count` function and its three comparisons.
+macro_rules! bounds {
+    ($left:ident, $right:ident, $low:ident, $count:ident, $equal:expr, $greater:expr) => {{
+        let ((a, high_a), (b, high_b)) = ($left.split_at($low), $right.split_at($low));
+        let equal = $count(a, b, |a, b| $equal(a, b));
+        let lower = $count(high_a, high_b, |a, b| $greater(b, a));
+        let higher = $count(high_a, high_b, |a, b| $greater(a, b));
+        from_fn(|way| Counts { lower: lower[way], equal: equal[way], higher: higher[way] })
+    }};
+}
+
+fn portable(left: &[Line], right: &[Lines], low_lines: usize) -> [Counts; WAYS] {
+    fn count(left: &[Line], right: &[Lines], holds: impl Fn(&i8, &i8) -> bool) -> [u32; WAYS] {
+        let in_line = |a: &Line, b: &Line| {
+            a.0.iter().zip(&b.0).map(|(a, b)| u8::from(holds(a, b))).sum::<u8>()
         };
-        left.iter().zip(right).map(in_line).map(u32::from).sum()
+        from_fn(|way| left.iter().zip(right).map(|(a, b)| u32::from(in_line(a, &b[way]))).sum())
     }
-    let ((a, high_a), (b, high_b)) = (left.split_at(low_lines), right.split_at(low_lines));
-    Counts {
-        lower: count(high_a, high_b, |a, b| a < b),
-        equal: count(a, b, |a, b| a == b),
-        higher: count(high_a, high_b, |a, b| a > b),
-    }
+    bounds!(left, right, low_lines, count, i8::eq, i8::gt)
 }
 
 #[cfg(target_arch = "x86_64")]
@@ -51,52 +65,73 @@ mod x86 {
     use std::arch::x86_64::*;
     use std::mem::transmute;
 
-    use super::{Counts, Line};
+    use super::{Counts, Line, Lines, WAYS, from_fn};
 
-    #[target_feature(enable = "avx512bw,popcnt")]
-    pub fn avx512(left: &[Line], right: &[Line], low_lines: usize) -> Counts {
+    /// Each line adds up to two to a sum, which is a byte.
+    const LINES_PER_SUM: usize = 127;
+
+    #[target_feature(enable = "avx512bw")]
+    pub fn avx512(left: &[Line], right: &[Lines], low_lines: usize) -> [Counts; WAYS] {
+        bounds!(left, right, low_lines, count_512, _mm512_cmpeq_epi8_mask, _mm512_cmpgt_epi8_mask)
+    }
+
+    #[target_feature(enable = "avx512bw")]
+    #[inline]
+    fn count_512(
+        left: &[Line],
+        right: &[Lines],
+        compare: impl Fn(__m512i, __m512i) -> u64,
+    ) -> [u32; WAYS] {
         // SAFETY: both are 64 bytes of any value.
         let vector = |line: &Line| unsafe { transmute::<Line, __m512i>(*line) };
-        let mut counts = Counts::default();
-        for (a, b) in left[..low_lines].iter().zip(right) {
-            counts.equal += _mm512_cmpeq_epi8_mask(vector(a), vector(b)).count_ones();
+        let (zero, one, mut totals) = (_mm512_setzero_si512(), _mm512_set1_epi8(1), [0; WAYS]);
+        for (left, right) in left.chunks(LINES_PER_SUM).zip(right.chunks(LINES_PER_SUM)) {
+            let mut sums = [zero; WAYS];
+            for (a, lines) in left.iter().zip(right) {
+                for (sum, b) in sums.iter_mut().zip(lines) {
+                    *sum = _mm512_mask_add_epi8(*sum, compare(vector(a), vector(b)), *sum, one);
+                }
+            }
+            for (total, sum) in totals.iter_mut().zip(sums) {
+                *total += _mm512_reduce_add_epi64(_mm512_sad_epu8(sum, zero)) as u32;
+            }
         }
-        for (a, b) in left[low_lines..].iter().zip(&right[low_lines..]) {
-            counts.lower += _mm512_cmpgt_epi8_mask(vector(b), vector(a)).count_ones();
-            counts.higher += _mm512_cmpgt_epi8_mask(vector(a), vector(b)).count_ones();
-        }
-        counts
+        totals
     }
 
     #[target_feature(enable = "avx2")]
-    pub fn avx2(left: &[Line], right: &[Line], low_lines: usize) -> Counts {
-        let ((a, high_a), (b, high_b)) = (left.split_at(low_lines), right.split_at(low_lines));
-        Counts {
-            lower: count(high_b, high_a, |a, b| _mm256_cmpgt_epi8(a, b)),
-            equal: count(a, b, |a, b| _mm256_cmpeq_epi8(a, b)),
-            higher: count(high_a, high_b, |a, b| _mm256_cmpgt_epi8(a, b)),
-        }
+    pub fn avx2(left: &[Line], right: &[Lines], low_lines: usize) -> [Counts; WAYS] {
+        bounds!(left, right, low_lines, count_256, _mm256_cmpeq_epi8, _mm256_cmpgt_epi8)
     }
 
     /// `compare` gives -1 in each byte that counts.
     #[target_feature(enable = "avx2")]
     #[inline]
-    fn count(left: &[Line], right: &[Line], compare: impl Fn(__m256i, __m256i) -> __m256i) -> u32 {
-        // Each line adds up to two to a byte.
-        const LINES_PER_SUM: usize = 127;
+    fn count_256(
+        left: &[Line],
+        right: &[Lines],
+        compare: impl Fn(__m256i, __m256i) -> __m256i,
+    ) -> [u32; WAYS] {
         // SAFETY: both are 64 bytes of any value.
         let halves = |line: &Line| unsafe { transmute::<Line, [__m256i; 2]>(*line) };
-        let (zero, mut total) = (_mm256_setzero_si256(), _mm256_setzero_si256());
+        let (zero, mut totals) = (_mm256_setzero_si256(), [0; WAYS]);
         for (left, right) in left.chunks(LINES_PER_SUM).zip(right.chunks(LINES_PER_SUM)) {
-            let mut sums = zero;
-            for ([a, next_a], [b, next_b]) in left.iter().map(halves).zip(right.iter().map(halves))
-            {
-                sums =
-                    _mm256_sub_epi8(sums, _mm256_add_epi8(compare(a, b), compare(next_a, next_b)));
+            let mut sums = [zero; WAYS];
+            for (a, lines) in left.iter().zip(right) {
+                for (sum, b) in sums.iter_mut().zip(lines) {
+                    let ([a, next_a], [b, next_b]) = (halves(a), halves(b));
+                    *sum = _mm256_sub_epi8(
+                        *sum,
+                        _mm256_add_epi8(compare(a, b), compare(next_a, next_b)),
+                    );
+                }
             }
-            total = _mm256_add_epi64(total, _mm256_sad_epu8(sums, zero));
+            for (total, sum) in totals.iter_mut().zip(sums) {
+                let parts: [u64; 4] = bytemuck::cast(_mm256_sad_epu8(sum, zero));
+                *total += parts.into_iter().sum::<u64>() as u32;
+            }
         }
-        bytemuck::cast::<_, [u64; 4]>(total).into_iter().sum::<u64>() as u32
+        totals
     }
 }
 
@@ -106,11 +141,13 @@ mod tests {
 
     #[test]
     fn every_version_counts_past_the_range_of_a_byte() {
-        let line = |first| Line(std::array::from_fn(|index| if index == 0 { first } else { 5 }));
+        let line = |first| Line(from_fn(|index| if index == 0 { first } else { 5 }));
         let left = [vec![line(1); 300], vec![line(-7); 200], vec![line(9); 100]].concat();
+        let counts = |lower, equal: u32, higher| Counts { lower, equal: 300 * equal, higher };
+        let wanted =
+            [counts(200, 63, 100), counts(200, 64, 100), counts(0, 63, 300), counts(200, 63, 0)];
         for bounds in supported().chain([portable as Bounds]) {
-            let wanted = Counts { lower: 200, equal: 300 * 63, higher: 100 };
-            assert_eq!(bounds(&left, &[line(2); 600], 300), wanted);
+            assert_eq!(bounds(&left, &[[2, 1, -100, 9].map(line); 600], 300), wanted);
         }
     }
 }
