@@ -67,7 +67,10 @@ pub fn register(ctx: &SessionContext, settings: Settings) -> Result<()> {
     for (name, function) in table_functions(&settings) {
         ctx.register_udtf(name, function);
     }
-    plan::add_rules(&mut ctx.state_ref().write(), &settings)
+    if settings.optimizer_rules {
+        plan::add_rules(&mut ctx.state_ref().write())?;
+    }
+    Ok(())
 }
 
 /// Adds bytefusion to a [`SessionStateBuilder`].
@@ -88,14 +91,7 @@ impl WithBytefusion for SessionStateBuilder {
             (name.to_owned(), Arc::new(TableFunction::new(name.to_owned(), function)))
         });
         self.table_functions().get_or_insert_default().extend(tables);
-        let mut present = self.physical_optimizer_rules().clone().unwrap_or_default();
-        present.extend(
-            self.physical_optimizers().iter().flat_map(|optimizer| optimizer.rules.clone()),
-        );
-        self.physical_optimizer_rules()
-            .get_or_insert_default()
-            .extend(plan::missing_rules(&settings, &present));
-        self
+        if settings.optimizer_rules { plan::with_rules(self) } else { self }
     }
 }
 

@@ -16,7 +16,7 @@ mod snappy;
 
 use datafusion::logical_expr::{AggregateUDF, Expr, ScalarUDF};
 
-pub(crate) use sketch::measure_of;
+pub(crate) use sketch::{compares_sketches, measure_of};
 
 /// Defines the list of functions to register, and the builders of each.
 macro_rules! functions {

@@ -1,4 +1,4 @@
-//! Physical optimizer rules, and the plan nodes that they put in.
+//! Optimizer rules, and the plan nodes that they put in.
 
 mod similarity;
 
@@ -8,29 +8,32 @@ use datafusion::error::Result;
 use datafusion::execution::{FunctionRegistry, SessionState, SessionStateBuilder};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 
-use crate::Settings;
+use similarity::{EarlyMeasures, SimilarityJoinRule};
 
-type Rule = Arc<dyn PhysicalOptimizerRule + Send + Sync>;
+/// Adds the rules that a builder lacks. The physical one runs after DataFusion's own, so its node
+/// has the properties of the one that it replaces.
+pub(crate) fn with_rules(mut builder: SessionStateBuilder) -> SessionStateBuilder {
+    let mut present = builder.physical_optimizer_rules().clone().unwrap_or_default();
+    present.extend(builder.physical_optimizers().iter().flat_map(|all| all.rules.clone()));
+    if has_rules(&present) {
+        return builder;
+    }
+    builder
+        .with_analyzer_rule(Arc::new(EarlyMeasures))
+        .with_physical_optimizer_rule(Arc::new(SimilarityJoinRule))
+}
 
-/// The rules that `settings` ask for and that are not `present`.
-///
-/// They run after DataFusion's own, so each node has the properties of the one that it replaces.
-pub(crate) fn missing_rules(settings: &Settings, present: &[Rule]) -> Vec<Rule> {
-    let all: [Rule; 1] = [Arc::new(similarity::SimilarityJoinRule)];
-    let is_missing = |rule: &Rule| present.iter().all(|known| known.name() != rule.name());
-    all.into_iter().filter(|rule| settings.optimizer_rules && is_missing(rule)).collect()
+fn has_rules(present: &[Arc<dyn PhysicalOptimizerRule + Send + Sync>]) -> bool {
+    present.iter().any(|rule| rule.name() == SimilarityJoinRule.name())
 }
 
 /// A state takes a physical rule only by being built again.
-pub(crate) fn add_rules(state: &mut SessionState, settings: &Settings) -> Result<()> {
-    let rules = missing_rules(settings, state.physical_optimizers());
-    if rules.is_empty() {
+pub(crate) fn add_rules(state: &mut SessionState) -> Result<()> {
+    if has_rules(state.physical_optimizers()) {
         return Ok(());
     }
-    let builder = SessionStateBuilder::new_from_existing(state.clone())
-        .with_session_id(state.session_id().into());
-    let mut rebuilt =
-        rules.into_iter().fold(builder, SessionStateBuilder::with_physical_optimizer_rule).build();
+    let builder = SessionStateBuilder::new_from_existing(state.clone());
+    let mut rebuilt = with_rules(builder.with_session_id(state.session_id().into())).build();
 
     // Functions are registered again in no order. One that the app has replaced, but that lives on
     // under an alias, may thereby have taken its name back.

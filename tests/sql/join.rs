@@ -213,3 +213,39 @@ async fn memory_is_charged_for_the_inputs_and_not_for_the_pairs() {
     let rows = batches.try_fold(0, async |rows, batch| Ok(rows + batch.num_rows())).await.unwrap();
     assert_eq!(rows, 4000 * 3960);
 }
+
+#[tokio::test]
+async fn ranking_hits_carries_their_measures_and_not_their_sketches() {
+    let [tiled, nested] = sessions(&mut Random(2), [20, 25], 8);
+    for from in ["a JOIN b ON", "a LEFT JOIN b ON", "a, b WHERE"] {
+        let sql = format!(
+            "SELECT a.id, b.id AS hit, sketch_ani(a.s, b.s) AS ani, sketch_compare(b.s, a.s)['equal'],
+                    max(sketch_jaccard(a.s, b.s)) OVER (PARTITION BY b.id)
+             FROM {from} sketch_ani(a.s, b.s) >= 0.8
+             QUALIFY row_number() OVER (PARTITION BY a.id ORDER BY ani DESC, hit) <= 3
+             ORDER BY a.id, hit"
+        );
+        assert_eq!(query(&tiled, &sql).await, query(&nested, &sql).await);
+        let plan = plan(&tiled, &sql).await;
+        let sorts: Vec<_> = plan.lines().filter(|line| line.contains("SortExec")).collect();
+        assert!(
+            !sorts.is_empty() && sorts.iter().all(|sort| !sort.contains("sketch_ani(")),
+            "{plan}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn wide_rows_are_held_and_copied_only_where_they_are_read() {
+    let ctx = session();
+    query(&ctx, "CREATE TABLE t AS SELECT value AS id, arrow_cast(repeat('wide row', 25000), 'Utf8') AS b FROM range(20)").await;
+    let join = "FROM t x JOIN t y ON sketch_jaccard(sketch_bytes(x.b), sketch_bytes(y.b)) > 0.5";
+    let plan = plan(&ctx, &format!("ANALYZE SELECT x.id, y.id {join}")).await;
+    let node = plan.lines().find(|line| line.contains("SimilarityJoinExec")).unwrap();
+    assert!(node.contains("projection=[id, id]") && !node.contains(" M,"), "{node}");
+
+    let batches =
+        ctx.sql(&format!("SELECT x.b, y.b {join}")).await.unwrap().collect().await.unwrap();
+    assert_eq!(batches.iter().map(RecordBatch::num_rows).sum::<usize>(), 400);
+    assert!(batches.iter().all(|batch| batch.num_rows() * 400_000 < 17 << 20));
+}

@@ -68,6 +68,8 @@ async fn assert_refused(reader: &str, content: &[u8], cause: &str) {
 async fn sequences_read_the_same_however_they_are_saved() {
     let (ctx, sql) = (session(), "SELECT id, description, sequence FROM read_fasta('{}')");
     for clean in [FASTA, FASTQ] {
+        let joined = format!("\u{feff}{clean}").repeat(2);
+        assert_eq!(read(&ctx, joined, sql).await, RECORDS.repeat(2));
         let wrapped = clean.replace("ACGTACGTAC", "acgt\nACgt\nAC").replace("@IIII+", "@IIII\n+");
         for content in [clean, &wrapped].into_iter().flat_map(variants) {
             assert_eq!(read(&ctx, &content, sql).await, RECORDS, "{}", content.escape_ascii());
@@ -82,7 +84,7 @@ async fn sequences_read_the_same_however_they_are_saved() {
 #[tokio::test]
 async fn bad_sequence_files_are_named_with_the_place() {
     let packed = gzip(FASTA.repeat(50).as_bytes());
-    let cases: [(&[u8], &str); 12] = [
+    let cases: [(&[u8], &str); 13] = [
         (b"\nACGT\n", "line 2: FASTA starts with '>' and FASTQ with '@', not with 'A'"),
         (b"\n>a\nAC\n>b cut", "line 4: the file is cut off before this record's sequence"),
         (b">a\nAC\nGT>b\nAC\n", "line 3: a sequence cannot hold '>'"),
@@ -90,10 +92,11 @@ async fn bad_sequence_files_are_named_with_the_place() {
         (b">a\rAC\r>b\rGT\r\n\n", "line 1: lines end in CR alone"),
         (b"\xff\xfe>\0a\0", "it is UTF-16"),
         (b"@a\nACGT\n", "line 2: the file is cut off before the record's '+' line"),
-        (b"@a\nACGT\n+\nII", "line 4: the file is cut off before the record's last quality"),
+        (b"@a\nACGTAC\n+\nI\n@b\nA\n+\nI\n", "line 4: the qualities do not match"),
+        (b"@a\nAC\nGT\n+\nII", "line 5: the file is cut off before the record's last quality"),
         (
             b"@a\nACGT\n+\nII\n@next\nAC\n+\nII\n",
-            "line 5: the qualities do not match the record's 4 bases",
+            "line 4: the qualities do not match the record's 4 bases",
         ),
         (b"@a\nAC\n+\nII\nAC\n", "line 5: a FASTQ record starts with '@'"),
         (&packed[..packed.len() - 4], "line "),
@@ -172,6 +175,8 @@ async fn bad_sketch_files_are_named_with_the_place() {
         ("#offset\t1\n?oo\t2\t3\t4\n", "field 1 is not a register"),
         ("#offset\t32\n1\t2\t3\t4\n", "#offset 32 is not a tier"),
         ("1\t2\t3\t4\n#name\tcut\n", "line 2: the file is cut off before the sketch's registers"),
+        ("1\t2\t3\t4\n#id\t7\n", "cut off before the sketch's registers"),
+        ("1\t2\t3\t4\n#na", "cut off before the sketch's registers"),
         ("#haskmers\t1\n1\t2\t3\t4\n", "cut off before the sketch's k-mers"),
         (FASTA, "line 1: not a sketch"),
     ];

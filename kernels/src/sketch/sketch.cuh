@@ -52,7 +52,9 @@ __device__ inline Counts compare(u32 lane, const Sketch& a, const Sketch& b) {
     }
   }
   const auto total = [](u32 halves) {
-    for (u32 step = WARP_LANES / 2; step > 0; step /= 2) halves += __shfl_xor_sync(~0u, halves, step);
+    for (u32 step = WARP_LANES / 2; step > 0; step /= 2) {
+      halves += __shfl_xor_sync(~0u, halves, step);
+    }
     return (halves & 0xffff) + (halves >> 16);
   };
   lower = total(lower);

@@ -100,7 +100,8 @@ __device__ void for_each_kmer(const Team& team, Span span, u32 k, Visit visit) {
     for (u32 i = 0; i < 8; ++i) {
       if (i + k > left) break;
       const u64 codes = bases.codes >> (2 * i), mirrored = __brevll(codes);
-      const u64 forward = ((mirrored & HIGH_BITS) >> 1 | (mirrored << 1 & HIGH_BITS)) >> (64 - 2 * k);
+      const u64 reversed = (mirrored & HIGH_BITS) >> 1 | (mirrored << 1 & HIGH_BITS);
+      const u64 forward = reversed >> (64 - 2 * k);
       const bool is_broken = u32(bases.breakers >> (i + 1)) & ((1u << (k - 1)) - 1);
       if (!is_broken) visit(max(forward, (codes ^ HIGH_BITS) & mask));
     }
@@ -113,7 +114,8 @@ __device__ void for_each_score(const Team& team, Span span, Parameters parameter
                                Offer offer) {
   const auto visit = [&](u64 item) {
     const u64 hash = parameters.hash(item);
-    if (hash <= ~0ull >> floor) offer(u32(hash) & (parameters.buckets() - 1), parameters.score(hash));
+    if (hash > ~0ull >> floor) return;
+    offer(u32(hash) & (parameters.buckets() - 1), parameters.score(hash));
   };
   if (parameters.kind == KIND_DNA) return for_each_kmer(team, span, parameters.k, visit);
   for_each_window(team, span, parameters.kind == KIND_VALUES ? 8 : parameters.k, visit);
@@ -134,8 +136,8 @@ struct Targets {
 // The sketches start out cleared.
 __device__ inline void add_items(const Team& team, u64 row, Span span, Parameters parameters,
                                  Targets targets, u8* sketches) {
-  u8* sketch = parameters.sketch(sketches, targets.are_groups ? targets.of(row) >> FLOOR_BITS : row);
-  u32* pairs = reinterpret_cast<u32*>(sketch + SKETCH_HEADER_BYTES);
+  const u64 place = targets.are_groups ? targets.of(row) >> FLOOR_BITS : row;
+  u32* pairs = reinterpret_cast<u32*>(parameters.sketch(sketches, place) + SKETCH_HEADER_BYTES);
   const u32 floor = targets.of(row) % (1 << FLOOR_BITS);
   if (parameters.buckets() > MAX_SHARED_BUCKETS || (targets.are_groups && !span.value.is_long())) {
     for_each_score(team, span, parameters, floor, [&](u32 bucket, u32 score) {

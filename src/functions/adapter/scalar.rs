@@ -31,9 +31,13 @@ impl Scalar {
         ScalarUDF::new_from_impl(Declared::new(self))
     }
 
+    pub fn is(&self, function: &ScalarUDF) -> bool {
+        let declared = function.inner().downcast_ref::<Declared<Self>>();
+        declared.is_some_and(|declared| std::ptr::eq(declared.function, self))
+    }
+
     /// The constants of `call`, if it calls this function with a literal that is not NULL for each.
     pub fn constants_of<'a>(&'static self, call: &'a ScalarFunctionExpr) -> Option<Constants<'a>> {
-        let called = call.fun().inner().downcast_ref::<Declared<Self>>()?;
         let value = |(parameter, argument): (&Parameter, &'a Arc<dyn PhysicalExpr>)| match parameter
             .takes
         {
@@ -46,7 +50,7 @@ impl Scalar {
         let definition = &self.definition;
         let values =
             definition.parameters.iter().zip(call.args()).map(value).collect::<Option<_>>()?;
-        std::ptr::eq(called.function, self).then_some(Constants { definition, values })
+        self.is(call.fun()).then_some(Constants { definition, values })
     }
 }
 

@@ -4,8 +4,10 @@ use bytefusion_kernels::sketch::{self, Measure};
 use bytefusion_kernels::{Error, Executor, Result};
 use datafusion::arrow::array::ArrayRef;
 use datafusion::arrow::datatypes::DataType;
+use datafusion::logical_expr::ScalarUDF;
 use datafusion::physical_expr::ScalarFunctionExpr;
 
+use super::SKETCH_COMPARE;
 use super::parameters::{A, B, constant};
 use crate::functions::adapter::{Arguments, Constants, Definition, Runs, Scalar};
 
@@ -71,6 +73,13 @@ pub(crate) fn measure_of(call: &ScalarFunctionExpr) -> Option<(&'static str, Mea
     measures.into_iter().find_map(|(function, measure)| {
         Some((function.definition.name, measure(&function.constants_of(call)?).ok()?))
     })
+}
+
+/// Whether it is a measure or `sketch_compare`. They all fail on the same pairs.
+pub(crate) fn compares_sketches(function: &ScalarUDF) -> bool {
+    [&SKETCH_JACCARD, &SKETCH_CONTAINMENT, &SKETCH_ANI, &SKETCH_COMPARE]
+        .iter()
+        .any(|known| known.is(function))
 }
 
 fn ani(constants: &Constants) -> Result<Measure> {

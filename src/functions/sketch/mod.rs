@@ -13,8 +13,8 @@ mod sketch_registers;
 mod sketch_values_agg;
 mod sketches;
 
-pub(crate) use measures::measure_of;
 pub(super) use measures::{SKETCH_ANI, SKETCH_CONTAINMENT, SKETCH_JACCARD};
+pub(crate) use measures::{compares_sketches, measure_of};
 pub(super) use sketch_bytes::{SKETCH_BYTES, SKETCH_BYTES_AGG};
 pub(super) use sketch_cardinality::SKETCH_CARDINALITY;
 pub(super) use sketch_compare::SKETCH_COMPARE;

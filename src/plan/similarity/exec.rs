@@ -2,13 +2,15 @@ use std::fmt;
 use std::sync::{Arc, OnceLock};
 
 use datafusion::common::tree_node::TreeNodeRecursion;
-use datafusion::common::{Statistics, internal_datafusion_err, internal_err};
+use datafusion::common::{JoinSide, Statistics, internal_datafusion_err, internal_err};
 use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr_common::physical_expr::fmt_sql;
 use datafusion::physical_plan::joins::NestedLoopJoinExec;
+use datafusion::physical_plan::joins::utils::{ColumnIndex, build_join_schema};
 use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, MetricsSet};
+use datafusion::physical_plan::projection::EmbeddedProjection;
 use datafusion::physical_plan::{
     ChildStats, ChildrenPropertiesMode, DisplayAs, DisplayFormatType, ExecutionPlan,
     ExecutionPlanProperties, InputDistributionRequirements, PlanProperties, ReplaceChildrenOptions,
@@ -43,8 +45,37 @@ impl SimilarityJoinExec {
         }))
     }
 
+    fn around(nested: &Arc<dyn ExecutionPlan>) -> Result<Self> {
+        Self::replacing(nested)?
+            .ok_or_else(|| internal_datafusion_err!("a join lost its condition"))
+    }
+
+    /// Where each column of the output is from.
+    pub fn output_columns(&self) -> Vec<ColumnIndex> {
+        let join = self.join();
+        let (_, all) =
+            build_join_schema(&join.left().schema(), &join.right().schema(), join.join_type());
+        match join.projection() {
+            Some(projection) => projection.iter().map(|&index| all[index].clone()).collect(),
+            None => all,
+        }
+    }
+
+    /// The columns of one side that are read for each match.
+    pub fn gathered_columns(&self, side: JoinSide) -> Vec<usize> {
+        let rest = self.condition.rest.iter().flat_map(|rest| rest.column_indices()).cloned();
+        let all = self.output_columns().into_iter().chain(rest);
+        all.filter(|column| column.side == side).map(|column| column.index).collect()
+    }
+
     pub fn join(&self) -> &NestedLoopJoinExec {
         self.nested.downcast_ref().expect("`replacing` checked the type")
+    }
+}
+
+impl EmbeddedProjection for SimilarityJoinExec {
+    fn with_projection(&self, projection: Option<Vec<usize>>) -> Result<Self> {
+        Self::around(&(Arc::new(self.join().with_projection(projection)?) as _))
     }
 }
 
@@ -107,9 +138,7 @@ impl ExecutionPlan for SimilarityJoinExec {
         children: Vec<Arc<dyn ExecutionPlan>>,
         options: ReplaceChildrenOptions,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let nested = Arc::clone(&self.nested).replace_children(children, options)?;
-        let join = Self::replacing(&nested)?;
-        Ok(Arc::new(join.ok_or_else(|| internal_datafusion_err!("a join lost its condition"))?))
+        Ok(Arc::new(Self::around(&Arc::clone(&self.nested).replace_children(children, options)?)?))
     }
 
     fn with_new_children(

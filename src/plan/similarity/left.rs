@@ -2,70 +2,28 @@
 
 use std::ops::RangeInclusive;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicUsize, Ordering};
 
-use datafusion::arrow::array::{Array, ArrayRef, RecordBatch};
-use datafusion::arrow::compute::concat_batches;
-use datafusion::arrow::datatypes::DataType;
+use datafusion::arrow::array::RecordBatch;
+use datafusion::common::JoinSide;
 use datafusion::common::utils::memory::RecordBatchMemoryCounter;
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::TaskContext;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
-use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_plan::ExecutionPlanProperties;
 use datafusion::physical_plan::metrics::MetricBuilder;
 use futures::future::{BoxFuture, Shared};
 use futures::{FutureExt, TryStreamExt};
 
 use super::exec::SimilarityJoinExec;
+use super::part::{Intake, MAX_PART_BYTES, Part, copied_bytes};
 
 /// Each tile sends both its sides to the GPU, so large ones save the link. But a small join is cut
 /// into several all the same, so that one block of the right side can keep several cores busy.
 const CHUNK_ROWS: RangeInclusive<usize> = 512..=16_384;
 const WANTED_CHUNKS: usize = 8;
 
-/// Rows are gathered into a part only up to this size, which keeps 32-bit offsets from overflowing.
-pub(super) const MAX_PART_BYTES: usize = 128 << 20;
-
 pub(super) type Loading = Shared<BoxFuture<'static, Result<Arc<LeftSide>, Arc<DataFusionError>>>>;
-
-/// Some rows of one side.
-#[derive(Debug)]
-pub(super) struct Part {
-    pub rows: RecordBatch,
-    /// What the metric compares.
-    pub values: ArrayRef,
-    /// Which rows have been in a pair.
-    pub matched: Vec<AtomicBool>,
-}
-
-impl Part {
-    /// `batches` is not empty.
-    pub fn new(batches: &[RecordBatch], values: &dyn PhysicalExpr) -> Result<Self> {
-        let rows = match batches {
-            [only] => only.clone(),
-            _ => concat_batches(batches[0].schema_ref(), batches)?,
-        };
-        let values = values.evaluate(&rows)?.into_array(rows.num_rows())?;
-        let matched = (0..rows.num_rows()).map(|_| AtomicBool::default()).collect();
-        Ok(Self { rows, values, matched })
-    }
-
-    /// The memory that it holds and `counter` has not seen.
-    pub fn count_bytes(&self, counter: &mut RecordBatchMemoryCounter) -> Result<usize> {
-        let values = RecordBatch::try_from_iter([("values", Arc::clone(&self.values))])?;
-        Ok(counter.count_batch(&self.rows) + counter.count_batch(&values) + self.matched.len())
-    }
-}
-
-/// What joining a batch to others would copy. The bytes behind views stay where they are.
-pub(super) fn copied_bytes(batch: &RecordBatch) -> usize {
-    let of_column = |column: &ArrayRef| match column.data_type() {
-        DataType::BinaryView | DataType::Utf8View => size_of::<u128>() * column.len(),
-        _ => column.to_data().get_slice_memory_size().unwrap_or(0),
-    };
-    batch.columns().iter().map(of_column).sum()
-}
 
 #[derive(Debug)]
 pub(super) struct LeftSide {
@@ -78,7 +36,7 @@ pub(super) struct LeftSide {
 
 impl LeftSide {
     pub fn load(exec: &SimilarityJoinExec, context: Arc<TaskContext>) -> Loading {
-        let (input, values) = (Arc::clone(exec.join().left()), Arc::clone(&exec.condition.left));
+        let (input, intake) = (Arc::clone(exec.join().left()), Intake::new(exec, JoinSide::Left));
         let partitions = exec.join().right().output_partitioning().partition_count();
         let metric = || MetricBuilder::new(&exec.metrics);
         let (left_rows, left_bytes) =
@@ -89,22 +47,20 @@ impl LeftSide {
             let (mut batches, mut counter) = (Vec::new(), RecordBatchMemoryCounter::new());
             let mut input = input.execute(0, Arc::clone(&context))?;
             while let Some(batch) = input.try_next().await? {
+                let batch = intake.trim(&batch)?;
                 reservation.try_grow(counter.count_batch(&batch))?;
                 left_rows.add(batch.num_rows());
                 batches.push(batch);
             }
 
-            let (mut chunks, mut counter) = (Vec::new(), RecordBatchMemoryCounter::new());
+            let (mut chunks, mut counter, mut bytes) =
+                (Vec::new(), RecordBatchMemoryCounter::new(), 0);
             for batches in chunked(batches) {
-                let chunk = Part::new(&batches, values.as_ref())?;
-                chunk.count_bytes(&mut counter)?;
-                reservation.try_resize(reservation.size().max(counter.memory_usage()))?;
+                let chunk = Part::new(&batches)?;
+                bytes += chunk.count_bytes(&mut counter);
                 chunks.push(Arc::new(chunk));
             }
-            reservation.try_resize(
-                counter.memory_usage()
-                    + chunks.iter().map(|chunk| chunk.matched.len()).sum::<usize>(),
-            )?;
+            reservation.try_resize(bytes)?;
             left_bytes.set(reservation.size());
             Ok(Arc::new(Self {
                 chunks,

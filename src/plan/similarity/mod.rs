@@ -5,8 +5,10 @@
 //! (`tiles`), and `stream` turns the matches of each tile into rows.
 
 mod condition;
+mod early_measures;
 mod exec;
 mod left;
+mod part;
 mod stream;
 mod tiles;
 
@@ -17,8 +19,10 @@ use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::error::Result;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::projection::{ProjectionExec, try_embed_projection};
 
 use crate::session::SessionOptions;
+pub(super) use early_measures::EarlyMeasures;
 use exec::SimilarityJoinExec;
 
 #[derive(Debug)]
@@ -34,6 +38,14 @@ impl PhysicalOptimizerRule for SimilarityJoinRule {
             return Ok(plan);
         }
         let replace = |node: Arc<dyn ExecutionPlan>| {
+            // DataFusion leaves the arguments of a value that it computes below the join in the
+            // output, where whole files would be copied for each match.
+            if let Some(projection) = node.downcast_ref::<ProjectionExec>()
+                && let Some(join) = projection.input().downcast_ref::<SimilarityJoinExec>()
+                && let Some(narrower) = try_embed_projection(projection, join)?
+            {
+                return Ok(Transformed::yes(narrower));
+            }
             Ok(match SimilarityJoinExec::replacing(&node)? {
                 Some(join) => Transformed::yes(Arc::new(join) as _),
                 None => Transformed::no(node),

@@ -15,15 +15,19 @@ use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::memory_pool::MemoryConsumer;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_plan::ExecutionPlan;
-use datafusion::physical_plan::joins::utils::{ColumnIndex, build_join_schema};
+use datafusion::physical_plan::joins::utils::ColumnIndex;
 use datafusion::physical_plan::metrics::{BaselineMetrics, Count, MetricBuilder, RecordOutput};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 
 use super::condition::Condition;
 use super::exec::SimilarityJoinExec;
-use super::left::{LeftSide, Loading, Part};
+use super::left::{LeftSide, Loading};
+use super::part::{Intake, Part};
 use super::tiles::{Step, Tile, Tiles, Work};
 use crate::session::SessionOptions;
+
+/// A batch ends with the pair that takes it past this.
+const BATCH_BYTES: usize = 16 << 20;
 
 pub(super) fn join_partition(
     exec: &SimilarityJoinExec,
@@ -32,14 +36,10 @@ pub(super) fn join_partition(
     context: Arc<TaskContext>,
 ) -> Result<SendableRecordBatchStream> {
     let (join, metric) = (exec.join(), || MetricBuilder::new(&exec.metrics));
-    let (_, mut columns) =
-        build_join_schema(&join.left().schema(), &join.right().schema(), join.join_type());
-    if let Some(projection) = join.projection() {
-        columns = projection.iter().map(|&index| columns[index].clone()).collect();
-    }
     let baseline = BaselineMetrics::new(&exec.metrics, partition);
     let work = Work {
         condition: Arc::clone(&exec.condition),
+        intake: Intake::new(exec, JoinSide::Right),
         session: SessionOptions::of(context.session_config().options())?,
         pairs: metric().counter("pairs", partition),
         time: baseline.elapsed_compute().clone(),
@@ -50,7 +50,7 @@ pub(super) fn join_partition(
         condition: Arc::clone(&exec.condition),
         join_type: *join.join_type(),
         schema: exec.schema(),
-        columns,
+        columns: exec.output_columns(),
         batch_rows: context.session_config().batch_size(),
         tiles: Some(Tiles::new(work, join.right().execute(partition, context)?, reservation)),
         left,
@@ -106,10 +106,9 @@ impl Joiner {
         let left: Arc<LeftSide> = self.left.clone().await.map_err(DataFusionError::Shared)?;
         loop {
             let batch = if let Some(mut tile) = self.tile.take() {
-                let pairs: Vec<_> = tile.matches.by_ref().take(self.batch_rows).collect();
-                let is_full = pairs.len() == self.batch_rows;
+                let pairs = self.next_pairs(&mut tile);
                 let batch = self.pair_rows(&tile, pairs)?;
-                self.tile = is_full.then_some(tile);
+                self.tile = tile.matches.peek().is_some().then_some(tile);
                 batch
             } else if let Some((side, part, rows)) = self.singles.pop_front() {
                 Some(self.single_rows(side, &part, rows)?)
@@ -133,6 +132,19 @@ impl Joiner {
                 None => tokio::task::coop::consume_budget().await,
             }
         }
+    }
+
+    /// The matches for one batch.
+    fn next_pairs(&self, tile: &mut Tile) -> Vec<(u32, u32)> {
+        let (mut pairs, mut bytes) = (Vec::new(), 0);
+        while pairs.len() < self.batch_rows
+            && bytes < BATCH_BYTES
+            && let Some((left, right)) = tile.matches.next()
+        {
+            bytes += tile.left.weights[left as usize] + tile.right.weights[right as usize];
+            pairs.push((left, right));
+        }
+        pairs
     }
 
     fn settle(&mut self, side: JoinSide, part: &Arc<Part>) {

@@ -1,6 +1,7 @@
 //! Computes the tiles of one partition: each block of its right rows against each left chunk.
 
 use std::collections::VecDeque;
+use std::iter::Peekable;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -16,7 +17,8 @@ use futures::stream::Fuse;
 use futures::{StreamExt, TryStreamExt};
 
 use super::condition::Condition;
-use super::left::{LeftSide, MAX_PART_BYTES, Part, copied_bytes};
+use super::left::LeftSide;
+use super::part::{Intake, MAX_PART_BYTES, Part, copied_bytes};
 use crate::session::SessionOptions;
 
 /// Small batches are gathered until a block has this many rows.
@@ -28,7 +30,7 @@ const MAX_BLOCK_ROWS: usize = 8192;
 pub(super) struct Tile {
     pub left: Arc<Part>,
     pub right: Arc<Part>,
-    pub matches: Matches,
+    pub matches: Peekable<Matches>,
     _reservation: MemoryReservation,
     _thread: Option<SpareThread>,
 }
@@ -57,6 +59,7 @@ impl Drop for SpareThread {
 /// All that the tiles of a partition share.
 pub(super) struct Work {
     pub condition: Arc<Condition>,
+    pub intake: Intake,
     pub session: SessionOptions,
     pub pairs: Count,
     pub time: Time,
@@ -128,11 +131,17 @@ impl Tiles {
         SpawnedTask::spawn_blocking(move || {
             let _timer = work.time.timer();
             let matches = work.session.call(work.condition.function, |executor| {
-                work.condition.join(executor, &left.values, &right.values)
+                work.condition.join(executor, left.values(), right.values())
             })?;
             work.pairs.add(left.rows.num_rows() * right.rows.num_rows());
             reservation.try_grow(matches.allocated_bytes())?;
-            Ok(Tile { left, right, matches, _reservation: reservation, _thread: thread })
+            Ok(Tile {
+                left,
+                right,
+                matches: matches.peekable(),
+                _reservation: reservation,
+                _thread: thread,
+            })
         })
     }
 
@@ -144,7 +153,7 @@ impl Tiles {
             let batch = match self.unread.take() {
                 Some(batch) => batch,
                 None => match self.right.try_next().await? {
-                    Some(batch) => batch,
+                    Some(batch) => self.work.intake.trim(&batch)?,
                     None => break,
                 },
             };
@@ -158,8 +167,8 @@ impl Tiles {
         if rows == 0 {
             return Ok(None);
         }
-        let block = Part::new(&batches, self.work.condition.right.as_ref())?;
-        self.reservation.try_resize(block.count_bytes(&mut RecordBatchMemoryCounter::new())?)?;
+        let block = Part::new(&batches)?;
+        self.reservation.try_resize(block.count_bytes(&mut RecordBatchMemoryCounter::new()))?;
         Ok(Some(Arc::new(block)))
     }
 }

@@ -24,14 +24,18 @@ struct FileHeaders {
 
 const ASSUMED: FileHeaders = FileHeaders { k: 31, exponent_bits: 5, seed: 0 };
 
+const SKETCH_KEYS: &str = "id tid name file bases contigs gc origin lineage len haskmers offset";
+
 /// The headers that hold for the next sketch alone.
-#[derive(Default, PartialEq)]
+#[derive(Default)]
 struct SketchHeaders {
     name: Option<String>,
     buckets: Option<i64>,
     /// A tier that is taken off every register that is not empty.
     offset: i64,
     has_kmers: bool,
+    /// Whether there has been one.
+    has_begun: bool,
 }
 
 fn parse(mut lines: Lines, sink: &mut Sink) -> Result<(), Stop> {
@@ -69,7 +73,7 @@ fn parse(mut lines: Lines, sink: &mut Sink) -> Result<(), Stop> {
             bytes = 0;
         }
     }
-    if own != SketchHeaders::default() {
+    if own.has_begun {
         return Err(lines.cut("the sketch's registers"));
     }
     (sink.send)(vec![Arc::new(names.finish()), Arc::new(sketches.finish())])
@@ -81,8 +85,12 @@ fn read_header(
     own: &mut SketchHeaders,
 ) -> Result<(), String> {
     let (key, value) = header.split_once(['\t', ' ']).unwrap_or((header, ""));
+    let key = key.to_ascii_lowercase();
     let number = || value.trim().parse::<i64>().map_err(|_| format!("#{key} is not a number"));
-    match key.to_ascii_lowercase().as_str() {
+    own.has_begun |= SKETCH_KEYS
+        .split(' ')
+        .any(|known| known == key || (value.is_empty() && known.starts_with(&key)));
+    match key.as_str() {
         "k" => file.k = number()?,
         "exponent" => file.exponent_bits = number()?,
         "seed" => file.seed = Some(number()?).filter(|&seed| seed != -1).unwrap_or(0),

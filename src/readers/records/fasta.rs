@@ -1,7 +1,7 @@
 use needletail::errors::ParseErrorKind;
 use needletail::parser::{FastaReader, FastxReader};
 
-use super::lines::{Lines, fault};
+use super::lines::{Lines, MARK, fault};
 use super::sequences::Sequences;
 use super::{Sink, Stop};
 
@@ -15,7 +15,7 @@ pub(super) fn parse(lines: Lines, sequences: &mut Sequences, sink: &mut Sink) ->
             Some(Err(error)) => {
                 let cause = match error.kind {
                     ParseErrorKind::UnexpectedEnd => {
-                        "the file is cut off before this record's sequence".into()
+                        "the file is cut off before this record's sequence, or its lines end in CR alone".into()
                     }
                     _ => format!("in the record that starts here: {}", error.msg),
                 };
@@ -25,7 +25,13 @@ pub(super) fn parse(lines: Lines, sequences: &mut Sequences, sink: &mut Sink) ->
         let first = skipped + record.start_line_number();
         sequences.begin(record.id(), first)?;
         for (bases, line) in record.raw_seq().split(|&byte| byte == b'\n').zip(first + 1..) {
-            sequences.extend(bases.trim_ascii_end(), line)?;
+            match bases.strip_prefix(MARK).unwrap_or(bases) {
+                [b'>', header @ ..] => {
+                    sequences.end(sink)?;
+                    sequences.begin(header, line)?;
+                }
+                bases => drop(sequences.extend(bases.trim_ascii_end(), line)?),
+            }
         }
         sequences.end(sink)?;
     }

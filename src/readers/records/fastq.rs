@@ -15,22 +15,25 @@ pub(super) fn parse(
             .ok_or_else(|| fault(line, "a FASTQ record starts with '@'"))?;
         sequences.begin(header, line)?;
 
-        let mut bases = 0;
+        let (mut bases, mut base_lines) = (0, 0);
         loop {
             match lines.next()? {
                 None => return Err(lines.cut("the record's '+' line")),
                 Some(([b'+', ..], _)) => break,
-                Some((more, line)) => bases = sequences.extend(more, line)?,
+                Some((more, line)) => {
+                    (bases, base_lines) = (sequences.extend(more, line)?, base_lines + 1)
+                }
             }
         }
-        // Qualities may start with '@' or '+', so only their number says where they end.
+        // Qualities may start with '@' or '+', so only their number says where they end. They wrap
+        // only if the bases do, or a short line could swallow the next record.
         let mut qualities = 0;
         while qualities < bases {
             let Some((more, line)) = lines.next()? else {
                 return Err(lines.cut("the record's last quality"));
             };
             qualities += more.len();
-            if qualities > bases {
+            if qualities > bases || (qualities < bases && base_lines == 1) {
                 return Err(fault(
                     line,
                     format_args!("the qualities do not match the record's {bases} bases"),

@@ -7,6 +7,9 @@ use super::input::Text;
 /// No line is longer, except those of a FASTA sequence, which are not read here.
 const MAX_LINE_BYTES: u64 = 256 << 20;
 
+/// The UTF-8 mark, which starts a line where two files were joined.
+pub(super) const MARK: &[u8] = b"\xef\xbb\xbf";
+
 /// A text's lines, with their numbers.
 pub(super) struct Lines {
     text: Text,
@@ -34,6 +37,9 @@ impl Lines {
                 0 => return Ok(None),
                 MAX_LINE_BYTES => return Err(fault(self.count + 1, "it is longer than 256 MiB")),
                 _ => self.count += 1,
+            }
+            if self.line.starts_with(MARK) {
+                self.line.drain(..MARK.len());
             }
             if !self.line.trim_ascii_end().is_empty() {
                 return Ok(Some((self.line.trim_ascii_end(), self.count)));

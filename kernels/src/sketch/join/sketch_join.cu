@@ -77,7 +77,8 @@ extern "C" __global__ void sketch_summarize(Column sketches, Shape shape, uint4*
 #pragma unroll
   for (u32 i = 0; i < 8; ++i) {
     const u64 four = first_word + i < sketch.word_count ? sketch.words[first_word + i] : 0;
-    const u32 low = __byte_perm(four, four >> 32, 0x6420), high = __byte_perm(four, four >> 32, 0x7531);
+    const u32 low = __byte_perm(four, four >> 32, 0x6420);
+    const u32 high = __byte_perm(four, four >> 32, 0x7531);
     const u32 filled = __vcmpne4(low | high, 0);
     const u32 code = (__vmaxu4(low, 0x02020202) & filled) | (shape.blank * 0x01010101 & ~filled);
 #pragma unroll
@@ -113,7 +114,8 @@ struct Join {
 
   // Calls `visit(pair, ours, theirs)` for some slices of this lane's pairs.
   template <class Visit>
-  __device__ void for_each_slice(u32 first_left, u32 own_right, u32 from, u32 to, Visit visit) const {
+  __device__ void for_each_slice(u32 first_left, u32 own_right, u32 from, u32 to,
+                                 Visit visit) const {
     const uint4* ours = left + Slice::place(first_left, slices) + from * Slice::STRIDE;
     const uint4* theirs = right + Slice::place(own_right, slices) + from * Slice::STRIDE;
 #pragma unroll 1
@@ -149,7 +151,8 @@ struct Join {
     u32 suspects = 0;
 #pragma unroll
     for (u32 pair = 0; pair < WARP_LANES; ++pair) {
-      const Counts bounds{order[pair] % 65536, 32 * low_slices - unequal[pair], order[pair] / 65536};
+      const u32 equal = 32 * low_slices - unequal[pair];
+      const Counts bounds{order[pair] % 65536, equal, order[pair] / 65536};
       const u32 votes = __ballot_sync(ALL_LANES, is_near(bounds));
       if (lane == pair) suspects = votes;
     }
@@ -171,7 +174,8 @@ extern "C" __global__ void __launch_bounds__(BLOCK_THREADS, 4)
   };
   Run run{first_left + warp.rank / RIGHT_GROUPS, first_right + warp.rank % RIGHT_GROUPS * 32, 0};
   for (u32 group = 0; group < RIGHT_GROUPS; ++group) {
-    const u32 votes = __ballot_sync(ALL_LANES, is_present(right, first_right + 32 * group + warp.rank));
+    const u32 row = first_right + 32 * group + warp.rank;
+    const u32 votes = __ballot_sync(ALL_LANES, is_present(right, row));
     if (warp.rank % RIGHT_GROUPS == group && is_present(left, run.left)) run.mask = votes;
   }
   near &= run.mask;

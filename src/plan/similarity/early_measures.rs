@@ -1,0 +1,129 @@
+//! Computes a join's measures before a window function, instead of in and after it.
+//!
+//! Ranking the hits of a query by `sketch_ani(q.s, r.s)` would otherwise carry both sketches of
+//! every match through a repartition and a sort.
+
+use std::sync::Arc;
+
+use datafusion::common::config::ConfigOptions;
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
+use datafusion::error::Result;
+use datafusion::logical_expr::expr_rewriter::NamePreserver;
+use datafusion::logical_expr::utils::split_conjunction;
+use datafusion::logical_expr::{Expr, LogicalPlan, Projection, Window, ident};
+use datafusion::optimizer::AnalyzerRule;
+
+use crate::functions::compares_sketches;
+use crate::session::SessionOptions;
+
+#[derive(Debug)]
+pub(crate) struct EarlyMeasures;
+
+impl AnalyzerRule for EarlyMeasures {
+    fn analyze(&self, plan: LogicalPlan, config: &ConfigOptions) -> Result<LogicalPlan> {
+        if !SessionOptions::of(config)?.settings.optimizer_rules {
+            return Ok(plan);
+        }
+        plan.transform_up_with_subqueries(rewrite_select).data()
+    }
+
+    fn name(&self) -> &str {
+        "bytefusion_early_measures"
+    }
+}
+
+fn rewrite_select(select: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
+    // The nodes from a projection down to its first window, with QUALIFY between them.
+    let mut nodes = vec![&select];
+    while let [input @ (LogicalPlan::Window(_) | LogicalPlan::Filter(_))] =
+        nodes[nodes.len() - 1].inputs()[..]
+    {
+        nodes.push(input);
+    }
+    let first_window = nodes.iter().rposition(|node| matches!(node, LogicalPlan::Window(_)));
+    let (LogicalPlan::Projection(_), Some(depth)) = (&select, first_window) else {
+        return Ok(Transformed::no(select));
+    };
+
+    // The join has compared these sketches in every row, so another measure of them cannot fail.
+    let compared = compared_pairs(nodes[depth].inputs()[0]);
+    let mut calls = Vec::new();
+    for expression in nodes[..=depth].iter().flat_map(|node| node.expressions()) {
+        expression.apply(|part| {
+            let is_safe = pair(part)
+                .is_some_and(|[a, b]| compared.contains(&[a, b]) || compared.contains(&[b, a]));
+            calls.extend((is_safe && !calls.contains(part)).then(|| part.clone()));
+            Ok(TreeNodeRecursion::Continue)
+        })?;
+    }
+    match calls.is_empty() {
+        true => Ok(Transformed::no(select)),
+        false => with_columns_for(&calls, select, depth).map(Transformed::yes),
+    }
+}
+
+/// The two columns in a call that compares sketches.
+fn pair(call: &Expr) -> Option<[&Expr; 2]> {
+    match call {
+        Expr::ScalarFunction(call) if compares_sketches(&call.func) => match &call.args[..] {
+            [a @ Expr::Column(_), b @ Expr::Column(_), ..] => Some([a, b]),
+            _ => None,
+        },
+        _ => None,
+    }
+}
+
+/// The pairs in the comparisons of a `WHERE` and of the joins below it.
+fn compared_pairs(plan: &LogicalPlan) -> Vec<[&Expr; 2]> {
+    let condition = match plan {
+        LogicalPlan::Filter(filter) => Some(&filter.predicate),
+        LogicalPlan::Join(join) => join.filter.as_ref(),
+        _ => return Vec::new(),
+    };
+    let own =
+        condition.into_iter().flat_map(split_conjunction).filter_map(|conjunct| match conjunct {
+            Expr::BinaryExpr(comparison) => {
+                pair(&comparison.left).or_else(|| pair(&comparison.right))
+            }
+            Expr::Between(between) => pair(&between.expr),
+            _ => None,
+        });
+    own.chain(plan.inputs().into_iter().flat_map(compared_pairs)).collect()
+}
+
+/// Computes `calls` below the node that is `depth` levels down, and reads them as columns above.
+fn with_columns_for(calls: &[Expr], node: LogicalPlan, depth: usize) -> Result<LogicalPlan> {
+    let name = |index: usize| format!("__bytefusion_measure_{index}");
+    let input = node.inputs()[0].clone();
+    let input = match depth {
+        0 => {
+            let kept = input.schema().columns().into_iter().map(Expr::Column);
+            let added =
+                calls.iter().enumerate().map(|(index, call)| call.clone().alias(name(index)));
+            LogicalPlan::Projection(Projection::try_new(
+                kept.chain(added).collect(),
+                Arc::new(input),
+            )?)
+        }
+        _ => with_columns_for(calls, input, depth - 1)?,
+    };
+
+    let names = NamePreserver::new(&node);
+    let read_columns = |expression: Expr| {
+        let saved = names.save(&expression);
+        let replace = |part: Expr| {
+            Ok(match calls.iter().position(|call| *call == part) {
+                Some(index) => Transformed::yes(ident(name(index))),
+                None => Transformed::no(part),
+            })
+        };
+        expression.transform_down(replace).data().map(|expression| saved.restore(expression))
+    };
+    let expressions = node.expressions().into_iter().map(read_columns).collect::<Result<_>>()?;
+    match node {
+        LogicalPlan::Window(_) => {
+            Window::try_new(expressions, Arc::new(input)).map(LogicalPlan::Window)
+        }
+        _ => node.with_new_exprs(expressions, vec![input]),
+    }
+}
