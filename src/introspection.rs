@@ -1,12 +1,14 @@
-//! `bytefusion_devices()` and `bytefusion_stats()`.
+//! `bytefusion_devices()`, `bytefusion_stats()` and `encodings()`.
 
 use std::sync::Arc;
 use std::thread::available_parallelism;
 
 use async_trait::async_trait;
+use bytefusion_kernels::encoding::Encoding;
 use bytefusion_kernels::{Device, Error, Usage, gpus};
 use datafusion::arrow::array::{
-    ArrayRef, BooleanArray, Float64Array, Int64Array, RecordBatch, StringArray,
+    ArrayRef, BooleanArray, Float64Array, Int32Array, Int64Array, ListBuilder, RecordBatch,
+    StringArray, StringBuilder,
 };
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::catalog::{Session, TableFunctionArgs, TableFunctionImpl, TableProvider};
@@ -19,18 +21,18 @@ use datafusion::physical_plan::ExecutionPlan;
 use crate::NamedTableFunction;
 use crate::session::SessionOptions;
 
-pub(crate) fn all() -> [NamedTableFunction; 2] {
-    [DEVICES, STATS].map(|report| (report.name, Arc::new(report) as _))
+pub(crate) fn all() -> [NamedTableFunction; 3] {
+    [DEVICES, STATS, ENCODINGS].map(|report| (report.name, Arc::new(report) as _))
 }
 
 const DEVICES: Report = Report {
     name: "bytefusion_devices",
     columns: &[
-        ("device", DataType::Utf8),
-        ("name", DataType::Utf8),
-        ("available", DataType::Boolean),
-        ("memory_bytes", DataType::Int64),
-        ("detail", DataType::Utf8),
+        ("device", || DataType::Utf8),
+        ("name", || DataType::Utf8),
+        ("available", || DataType::Boolean),
+        ("memory_bytes", || DataType::Int64),
+        ("detail", || DataType::Utf8),
     ],
     read: devices,
 };
@@ -83,15 +85,15 @@ fn devices(session: &SessionOptions) -> Vec<ArrayRef> {
 const STATS: Report = Report {
     name: "bytefusion_stats",
     columns: &[
-        ("function", DataType::Utf8),
-        ("device", DataType::Utf8),
-        ("calls", DataType::Int64),
-        ("rows", DataType::Int64),
-        ("input_bytes", DataType::Int64),
-        ("bytes_to_device", DataType::Int64),
-        ("bytes_from_device", DataType::Int64),
-        ("fallbacks", DataType::Int64),
-        ("seconds", DataType::Float64),
+        ("function", || DataType::Utf8),
+        ("device", || DataType::Utf8),
+        ("calls", || DataType::Int64),
+        ("rows", || DataType::Int64),
+        ("input_bytes", || DataType::Int64),
+        ("bytes_to_device", || DataType::Int64),
+        ("bytes_from_device", || DataType::Int64),
+        ("fallbacks", || DataType::Int64),
+        ("seconds", || DataType::Float64),
     ],
     read: stats,
 };
@@ -117,11 +119,36 @@ fn stats(session: &SessionOptions) -> Vec<ArrayRef> {
     ]
 }
 
+const ENCODINGS: Report = Report {
+    name: "encodings",
+    columns: &[
+        ("id", || DataType::Int32),
+        ("name", || DataType::Utf8),
+        ("aliases", || DataType::new_list(DataType::Utf8, true)),
+    ],
+    read: encodings,
+};
+
+fn encodings(_: &SessionOptions) -> Vec<ArrayRef> {
+    let mut aliases = ListBuilder::new(StringBuilder::new());
+    aliases.extend(Encoding::all().map(|encoding| Some(encoding.aliases().map(Some))));
+    vec![
+        Arc::new(Int32Array::from_iter_values(
+            Encoding::all().map(|encoding| encoding.id().into()),
+        )),
+        Arc::new(StringArray::from_iter_values(Encoding::all().map(Encoding::name))),
+        Arc::new(aliases.finish()),
+    ]
+}
+
+/// A name and a type. A list's type cannot be a constant.
+type Column = (&'static str, fn() -> DataType);
+
 /// A table function without arguments. It is read anew by each query, also through a view.
 #[derive(Debug, Clone, Copy)]
 struct Report {
     name: &'static str,
-    columns: &'static [(&'static str, DataType)],
+    columns: &'static [Column],
     read: fn(&SessionOptions) -> Vec<ArrayRef>,
 }
 
@@ -137,8 +164,7 @@ impl TableFunctionImpl for Report {
 #[async_trait]
 impl TableProvider for Report {
     fn schema(&self) -> SchemaRef {
-        let field =
-            |(name, data_type): &(&str, DataType)| Field::new(*name, data_type.clone(), true);
+        let field = |(name, data_type): &Column| Field::new(*name, data_type(), true);
         Arc::new(Schema::new(self.columns.iter().map(field).collect::<Vec<_>>()))
     }
 

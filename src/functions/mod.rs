@@ -41,8 +41,12 @@ functions! {
         bytes::BYTE_HISTOGRAM => byte_histogram(b);
         bytes::BYTE_LENGTH => byte_length(b);
         bytes::ENTROPY => entropy(b);
+        encoding::ENCODING_CONFIDENCE => encoding_confidence(b);
         encoding::ENCODING_ID => encoding_id(b) and encoding_id_with(b, method);
         encoding::ENCODING_NAME => encoding_name(b);
+        encoding::TO_UTF8 => to_utf8(b) and to_utf8_with(b, encoding);
+        encoding::TRY_TO_UTF8 => try_to_utf8(b) and try_to_utf8_with(b, encoding);
+        encoding::UTF8_ERROR_OFFSET => utf8_error_offset(b);
         sketch::SKETCH_BYTES => sketch_bytes(b)
             and sketch_bytes_with(b, k, buckets, exponent_bits, seed);
         sketch::SKETCH_DELTA => sketch_delta(base, child);

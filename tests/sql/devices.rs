@@ -6,6 +6,7 @@ const EVERY_FUNCTION: &str = "
     SELECT name, entropy(payload), byte_histogram(payload), encoding_id(payload),
            encoding_id(payload, 'histogram'), encoding_name(payload), try_snappy_decode(payload),
            snappy_decode(CASE WHEN name = 'menu.txt' THEN payload END),
+           encoding_confidence(payload), to_utf8(payload), try_to_utf8(payload),
            snappy_error(payload), snappy_format(payload),
            sketch_registers(sketch_patch(sketch_bytes(name), sketch_delta(sketch_bytes(name), sketch_bytes(payload))['patch'])),
            (SELECT entropy_agg(payload) FROM 'sql/sample.parquet'),
@@ -21,8 +22,9 @@ async fn gpu_runs_every_kernel_there_with_the_results_of_the_cpu() {
     assert_eq!(query(&gpu, EVERY_FUNCTION).await, query(&cpu, EVERY_FUNCTION).await);
 
     let totals = "SELECT device, count(*), min(bytes_to_device) > 0, min(bytes_from_device) > 0, sum(fallbacks)
-                  FROM bytefusion_stats() GROUP BY device";
-    assert_eq!(lines(&gpu, totals).await, ["gpu 14 true true 0"]);
+                  FROM bytefusion_stats() GROUP BY device ORDER BY device DESC";
+    // `to_utf8` and `try_to_utf8` detect on the GPU and decode on the CPU.
+    assert_eq!(lines(&gpu, totals).await, ["gpu 17 true true 0", "cpu 2 false false 0"]);
     let listed =
         "SELECT available, memory_bytes > 0 FROM bytefusion_devices() WHERE device = 'gpu' LIMIT 1";
     assert_eq!(lines(&gpu, listed).await, ["true true"]);
@@ -35,7 +37,7 @@ async fn cpu_keeps_every_function_off_the_gpu() {
     query(&ctx, EVERY_FUNCTION).await;
     let totals =
         "SELECT device, count(*), sum(bytes_to_device) FROM bytefusion_stats() GROUP BY device";
-    assert_eq!(lines(&ctx, totals).await, ["cpu 14 0"]);
+    assert_eq!(lines(&ctx, totals).await, ["cpu 17 0"]);
     let devices = "SELECT device, available, detail LIKE '%not loaded%' FROM bytefusion_devices()";
     assert_eq!(lines(&ctx, devices).await, ["cpu true false", "gpu false true"]);
 }

@@ -3,8 +3,13 @@
 #[allow(dead_code, reason = "shared with the kernels' tests")]
 #[path = "../../kernels/tests/kernels/columns.rs"]
 mod columns;
+#[path = "../../kernels/tests/kernels/encoding/reference.rs"]
+mod encoding_reference;
 #[path = "../../kernels/tests/kernels/reference.rs"]
 mod reference;
+#[allow(dead_code, reason = "shared with the kernels' tests")]
+#[path = "../../kernels/tests/kernels/encoding/texts.rs"]
+mod texts;
 
 mod devices;
 mod embedding;

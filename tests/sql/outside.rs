@@ -8,7 +8,7 @@ use datafusion::arrow::datatypes::Float64Type;
 use datafusion::prelude::SessionContext;
 
 use crate::columns::*;
-use crate::{query, reference, session, try_query};
+use crate::{encoding_reference, query, reference, session, try_query};
 
 fn folder(name: &str) -> String {
     format!("{}/{name}", std::env::var("BYTEFUSION_TEST_DATA").expect("BYTEFUSION_TEST_DATA"))
@@ -25,11 +25,7 @@ async fn check_column(ctx: &SessionContext, column: &str, table: &str) -> Rows {
     let rows = byte_rows(found.column(0));
     assert_close(&numbers::<Float64Type>(found.column(1)), &expected(&rows, reference::entropy));
     assert!(
-        found
-            .column(2)
-            .as_string::<i32>()
-            .iter()
-            .eq(expected(&rows, reference::encoding_by_evidence))
+        found.column(2).as_string::<i32>().iter().eq(expected(&rows, encoding_reference::auto))
     );
     assert!(
         byte_rows(found.column(3))

@@ -10,7 +10,7 @@ use proptest::prelude::*;
 
 use crate::columns::*;
 use crate::reference::{self, SketchParameters};
-use crate::{lines, query, session, session_with};
+use crate::{encoding_reference, lines, query, session, session_with};
 
 /// A session whose table `t` has `id` and the column `b`.
 fn session_over(array: ArrayRef, batch_rows: usize, partitions: usize) -> SessionContext {
@@ -45,7 +45,7 @@ proptest! {
                           try_snappy_decode(b, 'raw'), sketch_registers(sketch_bytes(b, 5, 32))
                    FROM t ORDER BY id";
         let by_method = |(id, row): (usize, &Option<Vec<u8>>)| {
-            row.as_deref().map([reference::encoding_by_histogram, reference::encoding_by_evidence][id % 2])
+            row.as_deref().map([encoding_reference::by_histogram, encoding_reference::auto][id % 2])
         };
         let parameters = SketchParameters { k: 5, buckets: 32, exponent_bits: 6, seed: 12_345 };
         let decoded: Rows = expected(&rows, reference::snappy_decode).into_iter().map(Option::flatten).collect();
@@ -56,7 +56,7 @@ proptest! {
             assert_eq!(numbers::<Int64Type>(&found[0]), expected(&rows, |row| row.len() as i64));
             assert_close(&numbers::<Float64Type>(&found[1]), &expected(&rows, reference::entropy));
             assert_eq!(histograms(&found[2]), expected(&rows, reference::histogram));
-            assert_eq!(names(&found[3]), expected(&rows, reference::encoding_by_evidence));
+            assert_eq!(names(&found[3]), expected(&rows, encoding_reference::auto));
             assert_eq!(names(&found[4]), rows.iter().enumerate().map(by_method).collect::<Vec<_>>());
             assert_eq!(byte_rows(&found[5]), decoded);
             assert_eq!(lists::<Int32Type>(&found[6]), expected(&rows, |row| reference::sketch_registers(row, parameters)));

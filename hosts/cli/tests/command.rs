@@ -75,6 +75,34 @@ device,functions,fallbacks
 }
 
 #[test]
+fn the_clean_text_job_writes_text_and_quarantines_the_rest() {
+    let outcome = run(&["--format", "csv", "-f", "sql/clean_text.sql"]);
+    assert!(outcome.succeeded, "{outcome:?}");
+    let expected = "\
+count
+10
+count
+7
+name,encoding,start
+access.log,ascii,12:00:00 GET /se
+access.log.1,ascii,12:00:00 GET /se
+greeting.eml,iso-2022-jp,本日はご来店ありがとうございます
+initial-gr,cp1253,Ω.
+menu-legacy.txt,windows-1252,Entrée : soupe à
+menu.txt,utf-8,Entrée : soupe à
+notice.txt,utf-16le,Склад закрыт до\x20
+order-cz,windows-1250,Děkujeme za Vaši
+order-jp,shift_jis,ご注文ありがとうございます
+order-ru,koi8-r,Спасибо за заказ
+problem,names
+invalid utf-8,mislabelled
+not text,cut-off.log firmware-a.bin firmware-b.bin key.bin padding.bin
+uncertain encoding,initial
+";
+    assert_eq!(outcome.stdout, expected);
+}
+
+#[test]
 fn the_kafka_job_unwraps_each_producer_and_sets_damage_aside() {
     let outcome = run(&["--format", "csv", "-f", "sql/kafka.sql"]);
     assert!(outcome.succeeded, "{outcome:?}");

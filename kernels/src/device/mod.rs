@@ -9,6 +9,7 @@ mod driver;
 mod gpu;
 mod kernel;
 mod pool;
+mod resident;
 mod staging;
 mod worker;
 
@@ -16,4 +17,5 @@ pub(crate) use column::{DeviceColumn, WARP_LANES, tile_count};
 pub(crate) use gpu::Gpu;
 pub use gpu::{GpuInfo, gpus};
 pub(crate) use kernel::{Grid, Kernel, Module, cuda_constant};
+pub(crate) use resident::Resident;
 pub(crate) use worker::{DeviceBuffer, Worker};

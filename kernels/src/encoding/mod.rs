@@ -1,29 +1,49 @@
-//! Detection of text encodings.
+//! Detection of text encodings, and conversion to UTF-8.
+//!
+//! ```
+//! use arrow_array::{BinaryArray, cast::AsArray};
+//! use bytefusion_kernels::Executor;
+//! use bytefusion_kernels::encoding::{Source, to_utf8};
+//!
+//! let values = BinaryArray::from_iter_values([&b"caf\xe9"[..], b"\xcf\xf0\xe8\xe2\xe5\xf2"]);
+//! let text = to_utf8(&mut Executor::default(), &values, Source::Detected)?;
+//! assert!(text.as_string_view().iter().flatten().eq(["café", "Привет"]));
+//! # Ok::<(), bytefusion_kernels::Error>(())
+//! ```
 
-mod cpu;
+mod catalog;
+mod code_page;
+mod decode;
+mod evidence;
 mod gpu;
-mod ids;
+mod model;
+mod statistics;
+mod text;
+mod verdict;
 
 use std::ops::Range;
 use std::str::FromStr;
 use std::sync::Arc;
 
-use arrow_array::{Array, ArrayRef, Int32Array};
+use arrow_array::{Array, ArrayRef, Float64Array, Int32Array, Int64Array};
 
-pub use ids::name;
+pub use catalog::Encoding;
+use decode::BadText;
+use text::TextBuilder;
+use verdict::Verdict;
 
 use crate::column::{Column, Values};
 use crate::device::{DeviceColumn, Module, Worker};
 use crate::executor::Job;
 use crate::names::choose;
-use crate::{Error, Executor, Result};
+use crate::{Choice, Error, Executor, Result};
 
 /// How an encoding is detected.
 #[derive(Debug, Default, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Method {
-    /// From certain evidence: a byte-order mark, ISO-2022-JP escapes, plain UTF-16 or UTF-32,
-    /// strictly valid ASCII or UTF-8, or control bytes. Any other text is `windows-1252`.
+    /// From certain evidence, such as a byte-order mark or valid UTF-8, and otherwise by the
+    /// language and encoding in which the bytes are likeliest.
     #[default]
     Auto,
     /// From byte counts alone, by the rule of vyre's `encodex`. It only gives `ascii`, `utf-8`,
@@ -39,19 +59,124 @@ impl FromStr for Method {
     }
 }
 
-/// The id of each value's encoding, as Int32. Any bytes get one; see [`name`].
+/// The encoding that a value is converted from. It parses from `auto` or as an [`Encoding`].
+#[derive(Debug, Default, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Source {
+    /// What [`Method::Auto`] finds.
+    #[default]
+    Detected,
+    /// This one, whatever the bytes look like.
+    Given(Encoding),
+}
+
+impl FromStr for Source {
+    type Err = Error;
+
+    fn from_str(label: &str) -> Result<Self> {
+        match label.eq_ignore_ascii_case("auto") {
+            true => Ok(Self::Detected),
+            false => label.parse().map(Self::Given),
+        }
+    }
+}
+
+/// The id of each value's [`Encoding`], as Int32. Any bytes get one.
 pub fn encoding_id(executor: &mut Executor, array: &dyn Array, method: Method) -> Result<ArrayRef> {
     let column = Column::new(array)?;
-    let ids = Vec::with_capacity(column.values.len());
-    let mut job = Detect { method, ids };
-    executor.run(&mut job, [&column.values])?;
-    let ids = job.ids.into_iter().map(i32::from).collect();
+    let verdicts = Detect::new(method).run(executor, &column.values)?;
+    let ids = verdicts.iter().map(|verdict| i32::from(verdict.encoding().id())).collect();
     column.expand(Arc::new(Int32Array::new(ids, column.values.nulls().cloned())))
+}
+
+/// How sure [`Method::Auto`] is, as Float64: 1 for certain evidence, and otherwise about the share
+/// of such answers that are right.
+pub fn encoding_confidence(executor: &mut Executor, array: &dyn Array) -> Result<ArrayRef> {
+    let column = Column::new(array)?;
+    let job = Detect { wants_lead: true, ..Detect::new(Method::Auto) };
+    let shares = job.run(executor, &column.values)?.into_iter().map(Verdict::confidence).collect();
+    column.expand(Arc::new(Float64Array::new(shares, column.values.nulls().cloned())))
+}
+
+/// Each value's text without a byte-order mark, as Utf8View. Bad sequences become U+FFFD, and
+/// `binary` gives NULL. Text that already is UTF-8 is not copied.
+pub fn to_utf8<'a>(
+    executor: &mut Executor,
+    array: &dyn Array,
+    source: impl Into<Choice<'a, Source>>,
+) -> Result<ArrayRef> {
+    convert(executor, array, source.into(), BadText::Replace)
+}
+
+/// Like [`to_utf8`], but NULL for a value with a bad sequence.
+pub fn try_to_utf8<'a>(
+    executor: &mut Executor,
+    array: &dyn Array,
+    source: impl Into<Choice<'a, Source>>,
+) -> Result<ArrayRef> {
+    convert(executor, array, source.into(), BadText::Null)
+}
+
+/// Where each value's first invalid UTF-8 sequence starts, as Int64, or NULL if it has none.
+pub fn utf8_error_offset(executor: &mut Executor, array: &dyn Array) -> Result<ArrayRef> {
+    let column = Column::new(array)?;
+    let (values, rows) = (&column.values, 0..column.values.len());
+    let offset = |value| Some(simdutf8::compat::from_utf8(value).err()?.valid_up_to() as i64);
+    let offsets = executor.without_kernel(rows.len(), values.bytes(rows.clone()), || {
+        Int64Array::from_iter(values.iter(rows).map(offset))
+    });
+    column.expand(Arc::new(offsets))
+}
+
+fn convert(
+    executor: &mut Executor,
+    array: &dyn Array,
+    source: Choice<Source>,
+    bad_text: BadText,
+) -> Result<ArrayRef> {
+    let column = Column::with_choice(array, source)?;
+    let (values, rows) = (&column.values, 0..column.values.len());
+    let detect = Detect::new(Method::Auto);
+    let verdicts = match source {
+        Choice::All(Source::Detected) => detect.run(executor, values)?,
+        Choice::Each(each) if each.contains(&Some(Source::Detected)) => {
+            let wanted = each.iter().map(|source| *source == Some(Source::Detected)).collect();
+            detect.run(executor, &Values::new(array)?.masked(Some(&wanted)))?
+        }
+        Choice::All(_) | Choice::Each(_) => Vec::new(),
+    };
+    let encoding = |row| match source.get(row).filter(|_| values.is_valid(row)) {
+        Some(Source::Detected) => verdicts[row].encoding(),
+        Some(Source::Given(encoding)) => encoding,
+        None => Encoding::BINARY,
+    };
+
+    let text = TextBuilder::new(array, rows.len(), executor.options());
+    // Detection has counted the rows already.
+    let uncounted = verdicts.len()..rows.end;
+    let text = executor.without_kernel(uncounted.len(), values.bytes(uncounted), || {
+        decode::decode(rows.map(|row| (values.get(row), encoding(row))), bad_text, text)
+    });
+    column.expand(text?)
 }
 
 struct Detect {
     method: Method,
-    ids: Vec<u8>,
+    /// The CPU saves a little time without it.
+    wants_lead: bool,
+    verdicts: Vec<Verdict>,
+}
+
+impl Detect {
+    fn new(method: Method) -> Self {
+        Self { method, wants_lead: false, verdicts: Vec::new() }
+    }
+
+    fn run(mut self, executor: &mut Executor, values: &Values) -> Result<Vec<Verdict>> {
+        self.verdicts.reserve(values.len());
+        executor.run(&mut self, [values])?;
+        Ok(self.verdicts)
+    }
 }
 
 impl Job<1> for Detect {
@@ -59,22 +184,26 @@ impl Job<1> for Detect {
 
     fn name(&self) -> &'static str {
         match self.method {
-            Method::Auto => "encoding by evidence",
+            Method::Auto => "encoding by evidence and statistics",
             Method::Histogram => "encoding by histogram",
         }
     }
 
     fn on_cpu(&mut self, [values]: [&Values; 1], rows: Range<usize>) -> Result<()> {
-        self.ids.truncate(rows.start);
-        self.ids.extend(values.iter(rows).map(match self.method {
-            Method::Auto => cpu::by_evidence,
-            Method::Histogram => cpu::by_histogram,
+        let mut room = [Default::default(); _];
+        self.verdicts.truncate(rows.start);
+        self.verdicts.extend(values.iter(rows).map(|value| match self.method {
+            Method::Auto => evidence::by_evidence(value).unwrap_or_else(|| {
+                let wants_lead = self.wants_lead && !evidence::is_damaged_utf8(value);
+                statistics::by_statistics(value, &mut room, wants_lead)
+            }),
+            Method::Histogram => Verdict::certain(evidence::by_histogram(value)),
         }));
         Ok(())
     }
 
     fn device_bytes(&self, rows: Range<usize>, bytes: usize) -> usize {
-        rows.len() + gpu::scratch_bytes(bytes)
+        gpu::device_bytes(rows.len(), bytes)
     }
 
     fn on_gpu(
@@ -83,6 +212,6 @@ impl Job<1> for Detect {
         [column]: [&DeviceColumn; 1],
         _: Range<usize>,
     ) -> Result<()> {
-        worker.download(&gpu::detect(worker, column, self.method)?, &mut self.ids)
+        worker.download(&gpu::detect(worker, column, self.method)?, &mut self.verdicts)
     }
 }

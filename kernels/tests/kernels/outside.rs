@@ -4,15 +4,13 @@ use std::collections::HashMap;
 use std::fs;
 use std::path::PathBuf;
 
-use bytefusion_kernels::encoding::Method;
 use serde_json::Value;
 
 use crate::columns::binary;
-use crate::encoding::detect;
 use crate::reference::SketchParameters;
 use crate::sketch::{deltas, register_lists, sketches};
 
-fn path(relative: &str) -> PathBuf {
+pub fn path(relative: &str) -> PathBuf {
     PathBuf::from(std::env::var_os("BYTEFUSION_TEST_DATA").expect("BYTEFUSION_TEST_DATA"))
         .join(relative)
 }
@@ -43,64 +41,6 @@ pub fn unhex(value: &Value) -> Vec<u8> {
         .step_by(2)
         .map(|at| u8::from_str_radix(&digits[at..at + 2], 16).unwrap())
         .collect()
-}
-
-#[test]
-#[ignore = "needs outside data"]
-fn encoding_cases_with_certain_evidence() {
-    const NEED_STATISTICS: [&str; 10] = [
-        "r08-gbk-in-code",
-        "utf-16le-cjk",
-        "shift_jis",
-        "euc-jp",
-        "gbk",
-        "euc-kr",
-        "koi8-r",
-        "cp1251",
-        "cp1251-upper",
-        "cp1250-polish",
-    ];
-    let mut cases = json_lines("encoding/cases.jsonl");
-    cases.retain(|case| !NEED_STATISTICS.contains(&text(&case["id"])));
-    assert!(cases.len() >= 25);
-    let found = detect(&binary(cases.iter().map(|case| unhex(&case["hex"]))), Method::Auto);
-    for (case, found) in cases.iter().zip(found) {
-        let listed = |key: &str| {
-            case[key].as_array().map(|names| names.iter().any(|name| name.as_str() == found))
-        };
-        let right = listed("forbidden").map_or(listed("expected").unwrap(), |forbidden| !forbidden);
-        assert!(right, "{}: {found:?}", case["id"]);
-    }
-}
-
-#[test]
-#[ignore = "needs outside data"]
-fn labelled_unicode_files() {
-    let folders = [
-        ("ascii", &["ascii"][..]),
-        ("iso2022_jp", &["iso-2022-jp"]),
-        ("utf_8", &["utf-8", "ascii"]),
-        ("utf_16", &["utf-16le", "utf-16be"]),
-        ("utf_16_le", &["utf-16le"]),
-        ("utf_16_be", &["utf-16be"]),
-        ("utf_32", &["utf-32le", "utf-32be"]),
-        ("utf_32_le", &["utf-32le"]),
-        ("utf_32_be", &["utf-32be"]),
-        ("None", &["binary"]),
-    ];
-    let mut wrong = Vec::new();
-    for (folder, names) in folders {
-        for entry in fs::read_dir(path("encoding/char-dataset").join(folder)).unwrap() {
-            let file = entry.unwrap().path();
-            let found = detect(&binary([fs::read(&file).unwrap()]), Method::Auto)[0].unwrap();
-            let needs_statistics =
-                folder.starts_with("utf_16") && file.ends_with("sample_chinese_no_bom.txt");
-            if !names.contains(&found) && !needs_statistics {
-                wrong.push((file, found));
-            }
-        }
-    }
-    assert_eq!(wrong, []);
 }
 
 /// BBTools adds integers directly. An eight-byte value with `k` = 8 is the same item.

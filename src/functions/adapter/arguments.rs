@@ -2,7 +2,7 @@ use std::collections::HashMap;
 use std::str::FromStr;
 use std::sync::Arc;
 
-use bytefusion_kernels::{Choice, Error, Result};
+use bytefusion_kernels::{Choice, Error, Result, is_bytes};
 use datafusion::arrow::array::{
     Array, ArrayRef, AsArray, BooleanArray, DictionaryArray, UInt8Array, new_null_array,
 };
@@ -43,7 +43,10 @@ impl Constants<'_> {
     pub fn name<T: FromStr<Err = Error>>(&self, index: usize) -> Result<T> {
         let given = self.get(index).and_then(|value| value.try_as_str().flatten());
         match (given, self.definition.parameters[index].takes) {
-            (Some(name), _) | (None, Takes::Name { default: name }) => name.parse(),
+            (Some(name), _)
+            | (None, Takes::Name { default: name } | Takes::NameOrInteger { default: name }) => {
+                name.parse()
+            }
             (None, _) => Err(Error::Argument("a name is missing".into())),
         }
     }
@@ -70,6 +73,11 @@ impl Arguments<'_> {
         }
         let keys = UInt8Array::from_value(0, self.rows);
         Ok(Arc::new(DictionaryArray::try_new(keys, one)?))
+    }
+
+    /// Whether an argument is given, and is an integer.
+    pub fn is_integer(&self, index: usize) -> bool {
+        self.values.get(index).is_some_and(|value| !is_bytes(&value.data_type()))
     }
 
     /// Computes a function of the first argument and of the name at `index`, which may differ by

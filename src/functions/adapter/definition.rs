@@ -46,6 +46,9 @@ pub(crate) enum Takes {
     Name {
         default: &'static str,
     },
+    NameOrInteger {
+        default: &'static str,
+    },
     ConstantInteger {
         default: i64,
     },
@@ -61,6 +64,7 @@ impl Takes {
                 Self::Bytes => is_bytes(data_type),
                 Self::BytesOrInteger => is_bytes(data_type) || data_type.is_integer(),
                 Self::Name { .. } => data_type.is_string(),
+                Self::NameOrInteger { .. } => data_type.is_string() || data_type.is_integer(),
                 Self::ConstantInteger { .. } => data_type.is_integer(),
             }
     }
@@ -71,6 +75,7 @@ impl Takes {
             Self::Bytes => ("binary or text", DataType::Binary),
             Self::BytesOrInteger => ("binary, text or an integer", DataType::Binary),
             Self::Name { .. } => ("text", DataType::Utf8),
+            Self::NameOrInteger { .. } => ("text or an integer", DataType::Utf8),
             Self::ConstantInteger { .. } => ("an integer", DataType::Int64),
         }
     }
@@ -78,7 +83,9 @@ impl Takes {
     fn default_as_sql(self) -> Option<String> {
         match self {
             Self::Bytes | Self::BytesOrInteger => None,
-            Self::Name { default } => Some(format!("'{default}'")),
+            Self::Name { default } | Self::NameOrInteger { default } => {
+                Some(format!("'{default}'"))
+            }
             Self::ConstantInteger { default } => Some(default.to_string()),
         }
     }

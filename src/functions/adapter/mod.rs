@@ -8,6 +8,6 @@ mod definition;
 mod scalar;
 
 pub(super) use aggregate::{Aggregate, GroupState};
-pub(super) use arguments::Constants;
+pub(super) use arguments::{Arguments, Constants};
 pub(super) use definition::{Definition, Parameter, Runs, Takes};
 pub(super) use scalar::Scalar;

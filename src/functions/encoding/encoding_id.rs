@@ -13,10 +13,9 @@ pub(crate) static ENCODING_ID: Scalar = Scalar {
             Parameter {
                 name: "method",
                 takes: Takes::Name { default: "auto" },
-                description: "`'auto'` goes by certain evidence: a byte-order mark, ISO-2022-JP \
-                    escapes, UTF-16 or UTF-32 in an alphabetic script, strictly valid ASCII or \
-                    UTF-8, or the control bytes of `binary` data. It calls any other text \
-                    `windows-1252`. `'histogram'` is the compact rule of vyre's `encodex`, for \
+                description: "`'auto'` goes by certain evidence first, such as a byte-order mark \
+                    or valid UTF-8. Otherwise it gives the encoding in which the bytes are \
+                    likeliest as text of some language, or `binary`. `'histogram'` is the compact rule of vyre's `encodex`, for \
                     those who depend on it; it ignores byte order and is often wrong. The method \
                     may differ per row.",
             },

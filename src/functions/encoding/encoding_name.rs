@@ -1,10 +1,9 @@
 use std::sync::Arc;
 
-use bytefusion_kernels::encoding::{self, Method};
-use bytefusion_kernels::{Error, Result, is_bytes};
-use datafusion::arrow::array::{AsArray, StringArray};
-use datafusion::arrow::compute::{CastOptions, cast_with_options};
-use datafusion::arrow::datatypes::{DataType, Int64Type};
+use bytefusion_kernels::encoding::{self, Encoding, Method};
+use bytefusion_kernels::{Result, is_bytes};
+use datafusion::arrow::array::StringArray;
+use datafusion::arrow::datatypes::DataType;
 
 use crate::functions::adapter::{Definition, Parameter, Runs, Scalar, Takes};
 
@@ -24,7 +23,7 @@ pub(crate) static ENCODING_NAME: Scalar = Scalar {
     },
     plan: |types, constants| {
         if !is_bytes(&types[0]) && constants.get(0).is_some() {
-            name(constants.integer(0)?)?;
+            Encoding::from_id(constants.integer(0)?)?;
         }
         Ok(DataType::Utf8)
     },
@@ -33,16 +32,9 @@ pub(crate) static ENCODING_NAME: Scalar = Scalar {
         if is_bytes(ids.data_type()) {
             ids = encoding::encoding_id(executor, &ids, Method::Auto)?;
         }
-        let strict = CastOptions { safe: false, ..CastOptions::default() };
-        let ids = cast_with_options(&ids, &DataType::Int64, &strict)?;
-        let names = ids.as_primitive::<Int64Type>().iter().map(|id| id.map(name).transpose());
+        let ids = super::as_ids(&ids)?;
+        let name = |id| Encoding::from_id(id).map(Encoding::name);
+        let names = ids.iter().map(|id| id.map(name).transpose());
         Ok(Arc::new(names.collect::<Result<StringArray>>()?))
     },
 };
-
-fn name(id: i64) -> Result<&'static str> {
-    encoding::name(id).ok_or_else(|| {
-        let last = (0..).take_while(|&id| encoding::name(id).is_some()).last().unwrap_or(0);
-        Error::Argument(format!("no encoding has the id {id}; the ids are 0 to {last}, and 255"))
-    })
-}

@@ -1,0 +1,162 @@
+// The rules that need no language. evidence.rs states the same rules directly.
+
+#pragma once
+
+#include "encoding/counters.cuh"
+#include "encoding/model.cuh"
+
+constexpr u8 ASCII = 0;
+constexpr u8 UTF_8 = 1;
+constexpr u8 UTF_16LE = 2;
+constexpr u8 UTF_16BE = 3;
+constexpr u8 WINDOWS_1252 = 4;
+constexpr u8 UTF_32LE = 5;
+constexpr u8 UTF_32BE = 6;
+constexpr u8 GB18030 = 35;
+constexpr u8 ISO_2022_JP = 38;
+constexpr u8 BINARY = 255;
+
+// Not an encoding: the row is left to the statistics, with the most that its lead may be.
+constexpr u8 UNDECIDED = 254;
+
+// UTF-32 and alphabetic UTF-16 are full of control bytes. A value is tried as those only if it has
+// more than one in this many bytes.
+constexpr u64 WIDE_BYTES_PER_CONTROL = 10;
+
+// Other UTF-16 is judged by this many units from its start. Together they must cost at least the
+// prior less than their allowance. Real text costs about 10 bits a unit, and misread bytes 20.
+constexpr u32 SAMPLE_UNITS = 32;
+constexpr i32 UNIT_ALLOWANCE = 58;
+constexpr i32 UTF16_PRIOR = 40;
+
+// Wide text may have one control or rare character in this many units. Tables of small integers,
+// which are valid UTF-16 or UTF-32 too, have far more.
+constexpr u64 WIDE_UNITS_PER_ODDITY = 16;
+
+// Random bytes have a control in every tenth place, and text has next to none. Invalid UTF-8 with
+// two or more, and more than one in this many bytes, is binary. EBCDIC's tab and new line do not
+// count, nor do the NULs that pad a field of fixed width.
+constexpr u64 LEGACY_BYTES_PER_CONTROL = 32;
+constexpr u64 MAX_PADDING_BYTES = 256;
+
+// With this many good sequences for each bad byte, a value is probably damaged UTF-8. It gets
+// another encoding, but no lead.
+constexpr u64 SEQUENCES_PER_ERROR = 4;
+
+__device__ inline u8 by_histogram(const Row& row) {
+  u64 totals[Histogram::COUNTERS];
+  row.count<Histogram>(totals);
+  if (totals[Histogram::NUL] > row.value.length / 8) return UTF_16LE;
+  if (totals[Histogram::HIGH] == 0) return ASCII;
+  const u64 have = totals[Histogram::HAVE], want = totals[Histogram::WANT];
+  return max(have, want) - min(have, want) < (row.value.length + 19) / 20 ? UTF_8 : WINDOWS_1252;
+}
+
+__device__ inline u8 by_mark(Value value) {
+  const u32 head = load_word(value.data);
+  if (value.length >= 4 && head == 0x0000feff) return UTF_32LE;
+  if (value.length >= 4 && head == 0xfffe0000) return UTF_32BE;
+  if (value.length >= 4 && head == 0x33953184) return GB18030;
+  if (value.length >= 3 && (head & 0xffffff) == 0xbfbbef) return UTF_8;
+  if (value.length >= 2 && u16(head) == 0xfeff) return UTF_16LE;
+  if (value.length >= 2 && u16(head) == 0xfffe) return UTF_16BE;
+  return UNDECIDED;
+}
+
+// How many bytes at the end are the good start of a UTF-8 character that is cut off.
+__device__ inline u32 cut_bytes(Value value) {
+  for (u32 present = 1; present <= min(value.length, 3ull); ++present) {
+    const u8* start = value.data + value.length - present;
+    const u8 lead = start[0];
+    if ((lead & 0xc0) == 0x80) continue;
+    const u32 wanted = 2 + (lead >= 0xe0) + (lead >= 0xf0);
+    const u8 low = lead == 0xe0 ? 0xa0 : lead == 0xf0 ? 0x90 : 0x80;
+    const u8 high = lead == 0xed ? 0x9f : lead == 0xf4 ? 0x8f : 0xbf;
+    const bool is_in_range = present == 1 || (start[1] >= low && start[1] <= high);
+    return lead >= 0xc2 && lead <= 0xf4 && present < wanted && is_in_range ? present : 0;
+  }
+  return 0;
+}
+
+__device__ inline bool has_strays(Value value, u64 controls) {
+  const u64 most = min(controls, MAX_PADDING_BYTES);
+  u64 padding = 0;
+  while (padding < most && value.data[value.length - 1 - padding] == 0) ++padding;
+  const u64 strays = controls - padding;
+  return strays >= 2 && strays * LEGACY_BYTES_PER_CONTROL > value.length;
+}
+
+// The byte order in which the first units are in common use, if there is one.
+__device__ inline Verdict likely_utf16(const Row& row, const Model& model) {
+  const u32 units = min(row.value.length / 2, u64(SAMPLE_UNITS));
+  i32 little = 0, big = 0;
+  for (u32 i = row.team.rank; i < units; i += row.team.lanes) {
+    const u32 first = row.value.data[2 * i], second = row.value.data[2 * i + 1];
+    little += UNIT_ALLOWANCE - model.units[second << 8 | first];
+    big += UNIT_ALLOWANCE - model.units[first << 8 | second];
+  }
+  little = row.team.sum(little) - UTF16_PRIOR;
+  big = row.team.sum(big) - UTF16_PRIOR;
+  if (max(little, big) < 0) return {UNDECIDED, 0};
+  return Verdict::leading(little >= big ? UTF_16LE : UTF_16BE, max(little, big));
+}
+
+__device__ inline Verdict by_units(const Row& row, bool may_be_plain, const Model& model) {
+  const u64 length = row.value.length;
+  if (length % 2 != 0) return {UNDECIDED, 0};
+  const Verdict likely = likely_utf16(row, model);
+  if (!may_be_plain && likely.id == UNDECIDED) return likely;
+
+  u64 totals[Units::COUNTERS];
+  row.count<Units>(totals);
+  const auto is_utf32 = [&](u32 order) {
+    return length % 4 == 0 && totals[order + Units::UTF32_ERRORS] == 0 &&
+           totals[order + Units::UTF32_ODDITIES] * WIDE_UNITS_PER_ODDITY <= length / 4;
+  };
+  const auto is_utf16 = [&](u32 order) {
+    return totals[order + Units::UTF16_ERRORS] == 0 &&
+           totals[order + Units::UTF16_ODDITIES] * WIDE_UNITS_PER_ODDITY <= length / 2;
+  };
+  const auto plainness = [&](u32 order) {
+    const u64 plain = totals[order + Units::UTF16_PLAIN];
+    const u64 singles = length / 2 - 2 * totals[order + Units::UTF16_PAIRS];
+    return is_utf16(order) && 3 * plain >= 2 * singles ? plain : 0;
+  };
+  if (may_be_plain) {
+    if (is_utf32(Units::LITTLE_32)) return {UTF_32LE, STRONG};
+    if (is_utf32(Units::BIG_32)) return {UTF_32BE, STRONG};
+    const u64 little = plainness(Units::LITTLE_16), big = plainness(Units::BIG_16);
+    if (max(little, big) > 0) return {little >= big ? UTF_16LE : UTF_16BE, STRONG};
+  }
+  const bool is_valid = (likely.id == UTF_16LE && is_utf16(Units::LITTLE_16)) ||
+                        (likely.id == UTF_16BE && is_utf16(Units::BIG_16));
+  return is_valid ? likely : Verdict{UNDECIDED, 0};
+}
+
+__device__ inline Verdict by_evidence(const Row& row, const Model& model) {
+  const u8 marked = by_mark(row.value);
+  if (marked != UNDECIDED) return {marked, CERTAIN};
+
+  u64 totals[Bytes::COUNTERS];
+  row.count<Bytes>(totals);
+  const u64 length = row.value.length, controls = totals[Bytes::CONTROLS];
+  const bool is_seven_bit = totals[Bytes::HIGH] == 0;
+  if (is_seven_bit && controls == 0) {
+    return {totals[Bytes::JAPANESE_SHIFTS] > 0 ? ISO_2022_JP : ASCII, CERTAIN};
+  }
+  const u64 cut = cut_bytes(row.value), errors = totals[Bytes::UTF8_ERRORS] - cut;
+  const u64 sequences = totals[Bytes::UTF8_WHOLE];
+  const bool is_text = 2 * controls <= length;
+  const bool is_unicode = is_text && errors == 0 && (cut == 0 || sequences >= 2);
+  const bool may_be_plain = controls * WIDE_BYTES_PER_CONTROL > length;
+  if (may_be_plain || !is_unicode) {
+    const Verdict wide = by_units(row, may_be_plain, model);
+    if (wide.id != UNDECIDED) return wide;
+  }
+  if (is_unicode) return {is_seven_bit ? ASCII : UTF_8, CERTAIN};
+  if (!is_text || has_strays(row.value, controls - totals[Bytes::EBCDIC_SPACES])) {
+    return {BINARY, STRONG};
+  }
+  const bool is_damaged = sequences >= SEQUENCES_PER_ERROR * max(errors, 1ull);
+  return {UNDECIDED, is_damaged ? u8(0) : STRONG};
+}

@@ -1,0 +1,78 @@
+use bytefusion_kernels::encoding::{self, Encoding, Source};
+use bytefusion_kernels::{Choice, Result, is_bytes};
+use datafusion::arrow::array::{Array, ArrayRef};
+use datafusion::arrow::datatypes::DataType;
+
+use crate::functions::adapter::{Arguments, Constants, Definition, Parameter, Runs, Scalar, Takes};
+
+const PARAMETERS: &[Parameter] = &[
+    Parameter::VALUE,
+    Parameter {
+        name: "encoding",
+        takes: Takes::NameOrInteger { default: "auto" },
+        description: "An id, name or alias from `encodings()`, a label of the WHATWG Encoding \
+            Standard, or `'auto'` to have it detected. It may differ per row.",
+    },
+];
+
+pub(crate) static TO_UTF8: Scalar = Scalar {
+    definition: Definition {
+        name: "to_utf8",
+        family: super::FAMILY,
+        description: "The text, without a byte-order mark. Bad sequences become U+FFFD, and \
+            `binary` data gives NULL. Only detection uses the GPU.",
+        parameters: PARAMETERS,
+        runs: Runs::OnEitherDevice,
+        example: "SELECT to_utf8(x'4772fcdf65') AS detected, to_utf8(x'e4e0', 'cp1251') AS given;",
+    },
+    plan,
+    run: |executor, arguments| {
+        with_sources(arguments, |values, source| encoding::to_utf8(executor, values, source))
+    },
+};
+
+pub(crate) static TRY_TO_UTF8: Scalar = Scalar {
+    definition: Definition {
+        name: "try_to_utf8",
+        family: super::FAMILY,
+        description: "Like `to_utf8`, but NULL if any sequence is bad.",
+        parameters: PARAMETERS,
+        runs: Runs::OnEitherDevice,
+        example: "SELECT try_to_utf8(x'636166e9', 'latin1') AS good, try_to_utf8(x'636166e9', 'utf-8') AS bad;",
+    },
+    plan,
+    run: |executor, arguments| {
+        with_sources(arguments, |values, source| encoding::try_to_utf8(executor, values, source))
+    },
+};
+
+fn by_id(id: i64) -> Result<Source> {
+    Encoding::from_id(id).map(Source::Given)
+}
+
+fn plan(types: &[DataType], constants: &Constants) -> Result<DataType> {
+    match constants.get(1).is_some() && !is_bytes(&types[1]) {
+        true => by_id(constants.integer(1)?)?,
+        false => constants.name(1)?,
+    };
+    Ok(DataType::Utf8View)
+}
+
+/// Like [`Arguments::with_names`], for ids too.
+fn with_sources(
+    arguments: &Arguments,
+    convert: impl FnOnce(&dyn Array, Choice<Source>) -> Result<ArrayRef>,
+) -> Result<ArrayRef> {
+    if !arguments.is_integer(1) {
+        return arguments.with_names(1, convert);
+    }
+    let values = arguments.column(0)?;
+    if arguments.constants.get(1).is_some() {
+        return convert(&values, by_id(arguments.constants.integer(1)?)?.into());
+    }
+    let (ids, nulls) = (super::as_ids(&arguments.column(1)?)?, values.logical_nulls());
+    let has_value = |row| nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row));
+    let source = |(row, id): (_, Option<_>)| id.filter(|_| has_value(row)).map(by_id).transpose();
+    let sources = ids.iter().enumerate().map(source).collect::<Result<Vec<_>>>()?;
+    convert(&values, Choice::Each(&sources))
+}
