@@ -3,7 +3,8 @@
 use std::io::Read;
 use std::sync::{Arc, LazyLock};
 
-use datafusion::arrow::array::{ArrayRef, AsArray, Float64Array, LargeBinaryArray};
+use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
+use datafusion::arrow::array::{ArrayRef, AsArray, Float64Array, LargeBinaryArray, StringArray};
 use datafusion::arrow::buffer::OffsetBuffer;
 use datafusion::arrow::datatypes::DataType;
 use datafusion::logical_expr::{ColumnarValue, ScalarUDF, Signature, SimpleScalarUDF, Volatility};
@@ -29,6 +30,17 @@ pub fn register(ctx: &SessionContext) {
     });
     add("snap_decode", DataType::LargeBinary, snap_decode);
     add("snap_unframe", DataType::LargeBinary, snap_unframe);
+    add("chardetng", DataType::Utf8, |array| {
+        Arc::new(StringArray::from_iter_values(
+            array.as_binary::<i64>().iter().flatten().map(guess),
+        ))
+    });
+}
+
+fn guess(value: &[u8]) -> &'static str {
+    let mut detector = EncodingDetector::new(Iso2022JpDetection::Allow);
+    detector.feed(value, true);
+    detector.guess(None, Utf8Detection::Allow).name()
 }
 
 /// Four count tables and a table of logarithms.

@@ -6,6 +6,7 @@
 mod baselines;
 mod ceilings;
 mod cold;
+mod legacy;
 mod measure;
 mod nvcomp;
 mod snappy_kernel;
@@ -124,6 +125,7 @@ async fn main() -> Result<()> {
             println!("| `{}` | {label} | {} |", query.name, cells.join(" | "));
         }
     }
+    legacy::report(wanted, link.as_mut()).await?;
     if wanted("snappy kernel") && link.is_some() {
         snappy_kernel::report(&corpus);
     }

@@ -1,0 +1,161 @@
+//! Detection and conversion of text that is not UTF-8, so that every row reaches the model.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::{env, fs, thread};
+
+use bytefusion::Device;
+use datafusion::arrow::array::{ArrayRef, LargeBinaryArray, RecordBatch};
+use datafusion::error::Result;
+
+use crate::ceilings::Link;
+use crate::measure::{RUNS, Session, median};
+use crate::tables::{Rows, Stored, label, partition_bytes};
+use crate::{KIB, cores};
+
+const BATCH_ROWS: usize = 8192;
+
+/// chardetng would need minutes for the whole table, so it gets this much for each core.
+const PEER_BYTES: usize = 4 << 20;
+
+const SENTENCES: &str = include_str!("../../kernels/tests/kernels/encoding/sentences.tsv");
+
+fn is_legacy(bytes: &[u8]) -> bool {
+    str::from_utf8(bytes).is_err_and(|error| error.error_len().is_some()) && !bytes.contains(&0)
+}
+
+fn read_all(path: &Path, files: &mut Vec<Vec<u8>>) -> Result<()> {
+    if path.is_file() {
+        files.push(fs::read(path)?);
+        return Ok(());
+    }
+    fs::read_dir(path)?.try_for_each(|entry| read_all(&entry?.path(), files))
+}
+
+/// The labelled files in `BYTEFUSION_TEST_DATA`, or else the tests' sentences, and which it is.
+fn texts() -> Result<(Vec<Vec<u8>>, &'static str)> {
+    let mut texts = Vec::new();
+    let source = match env::var_os("BYTEFUSION_TEST_DATA") {
+        Some(data) => {
+            read_all(&PathBuf::from(data).join("encoding"), &mut texts).map(|()| "files")?
+        }
+        None => {
+            for (labels, text) in SENTENCES.lines().filter_map(|line| line.split_once('\t')) {
+                let labels = labels.split(' ').map(str::as_bytes);
+                let encodings = labels.filter_map(encoding_rs::Encoding::for_label);
+                texts.extend(encodings.map(|encoding| encoding.encode(text).0.into_owned()));
+            }
+            "sentences"
+        }
+    };
+    texts.retain(|text| is_legacy(text));
+    texts.sort();
+    Ok((texts, source))
+}
+
+/// Each row is cut from one text, which repeats if it is too short.
+fn partition(texts: &[Vec<u8>], length: usize, bytes: usize, mut seed: u64) -> Vec<RecordBatch> {
+    let mut below = |bound: usize| {
+        seed = seed.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
+        (seed >> 32) as usize % bound
+    };
+    let mut row = || {
+        let text = &texts[below(texts.len())];
+        let (mut row, mut start) = (Vec::with_capacity(length), below(text.len()));
+        while row.len() < length {
+            row.extend(&text[start..text.len().min(start + length - row.len())]);
+            start = 0;
+        }
+        row
+    };
+    let rows = bytes / length;
+    let batch = |first: usize| {
+        let legacy = std::iter::repeat_with(&mut row).filter(|row| is_legacy(row));
+        let values: Vec<_> = legacy.take(BATCH_ROWS.min(rows - first)).collect();
+        let column: ArrayRef = Arc::new(LargeBinaryArray::from_iter_values(values));
+        RecordBatch::try_from_iter([("b", column)]).unwrap()
+    };
+    (0..rows).step_by(BATCH_ROWS).map(batch).collect()
+}
+
+fn session(texts: &[Vec<u8>], length: usize, bytes: usize) -> Result<Session> {
+    Session::new(thread::scope(|scope| {
+        let build = |seed| scope.spawn(move || partition(texts, length, bytes, seed as u64));
+        let builders: Vec<_> = (0..cores()).map(build).collect();
+        builders.into_iter().map(|builder| builder.join().unwrap()).collect()
+    }))
+}
+
+pub async fn report(wanted: impl Fn(&str) -> bool, mut link: Option<&mut Link>) -> Result<()> {
+    let mut cases = Vec::new();
+    for length in [256, 4 * KIB, 64 * KIB] {
+        let size = label(Rows::Each(length), Stored::Plain);
+        let mut functions = vec!["encoding_id", "to_utf8"];
+        functions.retain(|function| wanted(&format!("legacy {function}/{size}")));
+        cases.extend((!functions.is_empty()).then_some((length, size, functions)));
+    }
+    if cases.is_empty() {
+        return Ok(());
+    }
+    let (texts, source) = texts()?;
+    println!("\nLegacy text, cut from {} {source}.\n", texts.len());
+    let gpu_columns = if link.is_some() { " GPU | Link | GPU / link |" } else { "" };
+    let header = format!(
+        "| Function | Rows | chardetng | CPU | CPU / chardetng |{gpu_columns} auto | auto / best |"
+    );
+    println!("{header}\n|---|---|{}", "--:|".repeat(header.matches('|').count() - 3));
+
+    for (length, size, functions) in cases {
+        let bytes = partition_bytes(Rows::Each(length));
+        let (ours, peers) = (session(&texts, length, bytes)?, session(&texts, length, PEER_BYTES)?);
+        for function in functions {
+            let peers = (function == "encoding_id").then_some(&peers);
+            let cells = compare(function, &ours, bytes, peers, link.as_deref_mut()).await?;
+            println!("| `{function}` | {size} | {} |", cells.join(" | "));
+        }
+    }
+    Ok(())
+}
+
+/// One row of the table. Every device must give the CPU's result; chardetng has its own answers.
+async fn compare(
+    function: &str,
+    ours: &Session,
+    bytes: usize,
+    peers: Option<&Session>,
+    mut link: Option<&mut Link>,
+) -> Result<Vec<String>> {
+    let sql = format!("SELECT {function}(b) FROM t");
+    let devices = &[Device::Cpu, Device::Auto, Device::Gpu][..2 + usize::from(link.is_some())];
+    let wanted = ours.digest(Device::Cpu, &sql).await?;
+    for &device in devices[1..].iter().rev() {
+        assert!(ours.digest(device, &sql).await?.is_exactly(&wanted), "{sql} differs on {device}");
+    }
+
+    let speed = |bytes: usize, seconds: f64| (bytes * cores()) as f64 / seconds / 1e9;
+    let mut speeds: [Vec<f64>; 5] = Default::default();
+    for _ in 0..RUNS {
+        for (speeds, &device) in speeds.iter_mut().zip(devices) {
+            speeds.push(speed(bytes, ours.time(device, &sql).await?));
+        }
+        speeds[3].extend(link.as_mut().map(|link| link.speed()));
+        if let Some(peers) = peers {
+            let seconds = peers.time(Device::Cpu, "SELECT chardetng(b) FROM t").await?;
+            speeds[4].push(speed(PEER_BYTES, seconds));
+        }
+    }
+    let [cpu, auto, gpu, link, peer] = speeds.map(|runs| (!runs.is_empty()).then(|| median(runs)));
+    let (cpu, auto) = (cpu.unwrap(), auto.unwrap());
+
+    let mut cells = vec![
+        peer.map(|peer| format!("{peer:.3}")).unwrap_or_default(),
+        format!("{cpu:.1}"),
+        peer.map(|peer| format!("{:.0}", cpu / peer)).unwrap_or_default(),
+    ];
+    if let Some((gpu, link)) = gpu.zip(link) {
+        cells.extend([format!("{gpu:.1}"), format!("{link:.1}")]);
+        cells.push(format!("{:.0}%", 100.0 * gpu / link));
+    }
+    cells.extend([format!("{auto:.1}"), format!("{:.2}", auto / cpu.max(gpu.unwrap_or(0.0)))]);
+    Ok(cells)
+}
