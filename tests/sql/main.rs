@@ -3,11 +3,16 @@
 #[allow(dead_code, reason = "shared with the kernels' tests")]
 #[path = "../../kernels/tests/kernels/columns.rs"]
 mod columns;
+#[path = "../../kernels/tests/kernels/encoding/reference.rs"]
+mod encoding_reference;
 #[allow(dead_code, reason = "shared with the kernels' tests")]
 #[path = "../../kernels/tests/kernels/sketch/plain.rs"]
 mod plain;
 #[path = "../../kernels/tests/kernels/reference.rs"]
 mod reference;
+#[allow(dead_code, reason = "shared with the kernels' tests")]
+#[path = "../../kernels/tests/kernels/encoding/texts.rs"]
+mod texts;
 
 mod devices;
 mod embedding;
