@@ -18,13 +18,21 @@ tests() {
   done
 }
 
+# The tools mostly keep a core busy, so they run side by side.
 sanitize() {
-  for tool in memcheck initcheck racecheck synccheck; do
-    echo "compute-sanitizer $tool"
+  local tools=(memcheck initcheck racecheck synccheck) runs=() failed=0
+  for tool in "${tools[@]}"; do
     BYTEFUSION_DEVICE=gpu BYTEFUSION_SANITIZE=1 PROPTEST_CASES=4 \
       compute-sanitizer --tool "$tool" --error-exitcode 1 \
-      bin/test-kernels --quiet --test-threads 1 "${ignored[@]}" --skip gpu:: --skip gibibytes
+      bin/test-kernels --quiet --test-threads 1 "${ignored[@]}" --skip gpu:: --skip gibibytes \
+      > "$tool.log" 2>&1 &
+    runs+=($!)
   done
+  for run in "${runs[@]}"; do
+    wait "$run" || failed=1
+  done
+  tail -v -n +1 "${tools[@]/%/.log}"
+  return "$failed"
 }
 
 bench() {

@@ -10,7 +10,7 @@ use datafusion::error::Result;
 
 use crate::ceilings::Link;
 use crate::measure::{RUNS, Session, median};
-use crate::tables::{Rows, Stored, label, partition_bytes};
+use crate::tables::{Rows, Stored, label, partition_bytes, random};
 use crate::{KIB, cores};
 
 const BATCH_ROWS: usize = 8192;
@@ -54,11 +54,8 @@ fn texts() -> Result<(Vec<Vec<u8>>, &'static str)> {
 }
 
 /// Each row is cut from one text, which repeats if it is too short.
-fn partition(texts: &[Vec<u8>], length: usize, bytes: usize, mut seed: u64) -> Vec<RecordBatch> {
-    let mut below = |bound: usize| {
-        seed = seed.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
-        (seed >> 32) as usize % bound
-    };
+fn partition(texts: &[Vec<u8>], length: usize, bytes: usize, seed: u64) -> Vec<RecordBatch> {
+    let mut below = random(seed);
     let mut row = || {
         let text = &texts[below(texts.len())];
         let (mut row, mut start) = (Vec::with_capacity(length), below(text.len()));

@@ -24,7 +24,7 @@ static SEPARATE_BUFFERS: LazyLock<bool> =
 
 /// A stream and device memory, lent to one thread for one piece of work.
 pub(crate) struct Worker {
-    gpu: &'static Gpu,
+    pub(super) gpu: &'static Gpu,
     /// `None` only while the worker is dropped.
     station: RefCell<Option<Station>>,
     /// What the piece asked for. The arena may be larger.
@@ -141,11 +141,23 @@ impl Worker {
         parts: impl Iterator<Item = &'a [u8]>,
     ) -> Result<DeviceBuffer<'_, u8>> {
         let buffer = self.allocate(bytes)?;
-        let copy = self.gpu.function(&COPY)?;
         // SAFETY: the buffer is aligned and this long.
-        unsafe { self.station().staging.upload(copy, buffer.address, bytes, parts) }?;
+        unsafe { self.send(buffer.address, bytes, parts) }?;
         self.uploaded_bytes.update(|total| total + bytes as u64);
         Ok(buffer)
+    }
+
+    /// # Safety
+    /// `to` is aligned to 16, and has room for `bytes` until the worker's launches are done.
+    pub(super) unsafe fn send<'a>(
+        &self,
+        to: Address,
+        bytes: usize,
+        parts: impl Iterator<Item = &'a [u8]>,
+    ) -> Result<()> {
+        let copy = self.gpu.function(&COPY)?;
+        // SAFETY: the caller vouches for `to`.
+        unsafe { self.station().staging.upload(copy, to, bytes, parts) }
     }
 
     /// Waits for all launches, and appends the buffer to `out`.
