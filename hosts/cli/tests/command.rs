@@ -82,7 +82,7 @@ fn the_clean_text_job_writes_text_and_quarantines_the_rest() {
 count
 10
 count
-7
+9
 name,encoding,start
 access.log,ascii,12:00:00 GET /se
 access.log.1,ascii,12:00:00 GET /se
@@ -96,8 +96,10 @@ order-jp,shift_jis,ご注文ありがとうございます
 order-ru,koi8-r,Спасибо за заказ
 problem,names
 invalid utf-8,mislabelled
+missing,missing
 not text,cut-off.log firmware-a.bin firmware-b.bin key.bin padding.bin
 uncertain encoding,initial
+unknown encoding,unheard-of
 ";
     assert_eq!(outcome.stdout, expected);
 }

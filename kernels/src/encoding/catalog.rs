@@ -184,10 +184,19 @@ impl FromStr for Encoding {
         };
         let standard = |label: &str| listed(web::Encoding::for_label(label.as_bytes())?.name());
         let found = listed(label).or_else(|| standard(label));
-        found.or_else(|| standard(&label.replace('_', "-"))).ok_or_else(|| {
-            let names: Vec<_> = Self::all().map(Self::name).collect();
-            Error::Argument(format!("unknown encoding '{label}'; use one of {}", names.join(", ")))
-        })
+        // Python writes `_` for every `-`, also in `ks_c_5601-1987`, and a code page as its number.
+        let last_dashed = || label.rsplit_once('_').map(|(first, last)| format!("{first}-{last}"));
+        let found = found.or_else(|| standard(&label.replace('_', "-")));
+        let found = found.or_else(|| standard(&last_dashed()?));
+        found.or_else(|| label.parse::<u16>().ok().and(listed(&format!("cp{label}")))).ok_or_else(
+            || {
+                let names: Vec<_> = Self::all().map(Self::name).collect();
+                Error::Argument(format!(
+                    "unknown encoding '{label}'; use one of {}",
+                    names.join(", ")
+                ))
+            },
+        )
     }
 }
 

@@ -129,11 +129,11 @@ struct Units {
   __device__ static void count(u64 word, u64 next, u32 left, i32* counts) {
 #pragma unroll
     for (u32 i = 0; i < 8; i += 2) {
-      if (i >= left) break;
+      if (i + 2 > left) break;
       const u32 bytes = slide(word, next, i);
       count_utf16(bytes, left - i, counts + LITTLE_16);
       count_utf16(__byte_perm(bytes, 0, 0x2301), left - i, counts + BIG_16);
-      if (i % 4 == 0) {
+      if (i % 4 == 0 && i + 4 <= left) {
         count_utf32(bytes, counts + LITTLE_32);
         count_utf32(__byte_perm(bytes, 0, 0x0123), counts + BIG_32);
       }

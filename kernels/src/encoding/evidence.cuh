@@ -35,9 +35,16 @@ constexpr u64 WIDE_UNITS_PER_ODDITY = 16;
 
 // Random bytes have a control in every tenth place, and text has next to none. Invalid UTF-8 with
 // two or more, and more than one in this many bytes, is binary. EBCDIC's tab and new line do not
-// count, nor do the NULs that pad a field of fixed width.
+// count, nor does padding.
 constexpr u64 LEGACY_BYTES_PER_CONTROL = 32;
+
+// NULs at the end are padding: they end a C string, or fill a field of fixed width. Fewer units
+// than the least before them are more likely a small integer.
 constexpr u64 MAX_PADDING_BYTES = 256;
+constexpr u64 MIN_PADDED_UNITS = 3;
+
+// After this many whole units, wide text may end in part of one.
+constexpr u64 MIN_CUT_UNITS = 4;
 
 // With this many good sequences for each bad byte, a value is probably damaged UTF-8. It gets
 // another encoding, but no lead.
@@ -78,17 +85,32 @@ __device__ inline u32 cut_bytes(Value value) {
   return 0;
 }
 
-__device__ inline bool has_strays(Value value, u64 controls) {
+__device__ inline u64 padding_bytes(Value value, u64 controls) {
   const u64 most = min(controls, MAX_PADDING_BYTES);
   u64 padding = 0;
   while (padding < most && value.data[value.length - 1 - padding] == 0) ++padding;
-  const u64 strays = controls - padding;
-  return strays >= 2 && strays * LEGACY_BYTES_PER_CONTROL > value.length;
+  return padding;
 }
 
+// The units of `size` bytes that are text, if any, and the units of padding after them.
+struct Extent {
+  u64 text, padding;
+
+  __device__ Extent(u64 length, u64 padding_bytes, u32 size) {
+    const u64 whole = length / size, rest = length % size;
+    padding = (padding_bytes - min(padding_bytes, rest)) / size;
+    if (whole - padding < MIN_PADDED_UNITS) padding = 0;
+    text = rest == 0 || whole >= MIN_CUT_UNITS ? whole - padding : 0;
+  }
+
+  __device__ bool allows(u64 errors, u64 oddities) const {
+    return text > 0 && errors == 0 && (oddities - padding) * WIDE_UNITS_PER_ODDITY <= text;
+  }
+};
+
 // The byte order in which the first units are in common use, if there is one.
-__device__ inline Verdict likely_utf16(const Row& row, const Model& model) {
-  const u32 units = min(row.value.length / 2, u64(SAMPLE_UNITS));
+__device__ inline Verdict likely_utf16(const Row& row, u64 text_units, const Model& model) {
+  const u32 units = min(text_units, u64(SAMPLE_UNITS));
   i32 little = 0, big = 0;
   for (u32 i = row.team.rank; i < units; i += row.team.lanes) {
     const u32 first = row.value.data[2 * i], second = row.value.data[2 * i + 1];
@@ -101,25 +123,24 @@ __device__ inline Verdict likely_utf16(const Row& row, const Model& model) {
   return Verdict::leading(little >= big ? UTF_16LE : UTF_16BE, max(little, big));
 }
 
-__device__ inline Verdict by_units(const Row& row, bool may_be_plain, const Model& model) {
-  const u64 length = row.value.length;
-  if (length % 2 != 0) return {UNDECIDED, 0};
-  const Verdict likely = likely_utf16(row, model);
+__device__ inline Verdict by_units(const Row& row, u64 padding, bool may_be_plain,
+                                   bool may_be_likely, const Model& model) {
+  const Extent narrow(row.value.length, padding, 2), wide(row.value.length, padding, 4);
+  const Verdict likely = likely_utf16(row, may_be_likely ? narrow.text : 0, model);
   if (!may_be_plain && likely.id == UNDECIDED) return likely;
 
   u64 totals[Units::COUNTERS];
   row.count<Units>(totals);
   const auto is_utf32 = [&](u32 order) {
-    return length % 4 == 0 && totals[order + Units::UTF32_ERRORS] == 0 &&
-           totals[order + Units::UTF32_ODDITIES] * WIDE_UNITS_PER_ODDITY <= length / 4;
+    return wide.allows(totals[order + Units::UTF32_ERRORS], totals[order + Units::UTF32_ODDITIES]);
   };
   const auto is_utf16 = [&](u32 order) {
-    return totals[order + Units::UTF16_ERRORS] == 0 &&
-           totals[order + Units::UTF16_ODDITIES] * WIDE_UNITS_PER_ODDITY <= length / 2;
+    const u64 oddities = totals[order + Units::UTF16_ODDITIES];
+    return narrow.allows(totals[order + Units::UTF16_ERRORS], oddities);
   };
   const auto plainness = [&](u32 order) {
-    const u64 plain = totals[order + Units::UTF16_PLAIN];
-    const u64 singles = length / 2 - 2 * totals[order + Units::UTF16_PAIRS];
+    const u64 plain = totals[order + Units::UTF16_PLAIN] - narrow.padding;
+    const u64 singles = narrow.text - 2 * totals[order + Units::UTF16_PAIRS];
     return is_utf16(order) && 3 * plain >= 2 * singles ? plain : 0;
   };
   if (may_be_plain) {
@@ -141,20 +162,27 @@ __device__ inline Verdict by_evidence(const Row& row, const Model& model) {
   row.count<Bytes>(totals);
   const u64 length = row.value.length, controls = totals[Bytes::CONTROLS];
   const bool is_seven_bit = totals[Bytes::HIGH] == 0;
-  if (is_seven_bit && controls == 0) {
-    return {totals[Bytes::JAPANESE_SHIFTS] > 0 ? ISO_2022_JP : ASCII, CERTAIN};
+  const u64 padding = padding_bytes(row.value, controls);
+  if (is_seven_bit && controls == padding && totals[Bytes::JAPANESE_SHIFTS] > 0) {
+    return {ISO_2022_JP, CERTAIN};
   }
+  if (is_seven_bit && controls == 0) return {ASCII, CERTAIN};
+
   const u64 cut = cut_bytes(row.value), errors = totals[Bytes::UTF8_ERRORS] - cut;
   const u64 sequences = totals[Bytes::UTF8_WHOLE];
-  const bool is_text = 2 * controls <= length;
+  const bool is_text =
+      2 * controls <= length || (controls == padding && length - padding >= MIN_PADDED_UNITS);
   const bool is_unicode = is_text && errors == 0 && (cut == 0 || sequences >= 2);
   const bool may_be_plain = controls * WIDE_BYTES_PER_CONTROL > length;
-  if (may_be_plain || !is_unicode) {
-    const Verdict wide = by_units(row, may_be_plain, model);
+  const bool may_be_likely =
+      !is_unicode || (controls - padding) * WIDE_BYTES_PER_CONTROL > length - padding;
+  if (may_be_plain || may_be_likely) {
+    const Verdict wide = by_units(row, padding, may_be_plain, may_be_likely, model);
     if (wide.id != UNDECIDED) return wide;
   }
   if (is_unicode) return {is_seven_bit ? ASCII : UTF_8, CERTAIN};
-  if (!is_text || has_strays(row.value, controls - totals[Bytes::EBCDIC_SPACES])) {
+  const u64 strays = controls - padding - totals[Bytes::EBCDIC_SPACES];
+  if (!is_text || (strays >= 2 && strays * LEGACY_BYTES_PER_CONTROL > length)) {
     return {BINARY, STRONG};
   }
   const bool is_damaged = sequences >= SEQUENCES_PER_ERROR * max(errors, 1ull);

@@ -14,6 +14,8 @@ const WIDE_BYTES_PER_CONTROL: usize = cuda_constant(SOURCE, "WIDE_BYTES_PER_CONT
 const WIDE_UNITS_PER_ODDITY: usize = cuda_constant(SOURCE, "WIDE_UNITS_PER_ODDITY");
 const LEGACY_BYTES_PER_CONTROL: usize = cuda_constant(SOURCE, "LEGACY_BYTES_PER_CONTROL");
 const MAX_PADDING_BYTES: usize = cuda_constant(SOURCE, "MAX_PADDING_BYTES");
+const MIN_PADDED_UNITS: usize = cuda_constant(SOURCE, "MIN_PADDED_UNITS");
+const MIN_CUT_UNITS: usize = cuda_constant(SOURCE, "MIN_CUT_UNITS");
 const SEQUENCES_PER_ERROR: usize = cuda_constant(SOURCE, "SEQUENCES_PER_ERROR");
 const PLAIN_UNITS_END: u32 = cuda_constant(COUNTERS, "PLAIN_UNITS_END") as u32;
 const SAMPLE_UNITS: usize = cuda_constant(SOURCE, "SAMPLE_UNITS");
@@ -103,17 +105,27 @@ pub(super) fn by_evidence(value: &[u8]) -> Option<Verdict> {
     }
     let [controls, high, escapes] =
         tally(value, |byte| [is_control(byte), byte >= 0x80, byte == ESCAPE].map(u8::from));
-    if high == 0 && escapes > 0 && controls == 0 && shifts_to_japanese(value) {
+    let padding = value
+        .iter()
+        .rev()
+        .take(controls.min(MAX_PADDING_BYTES))
+        .take_while(|&&byte| byte == 0)
+        .count();
+    if high == 0 && escapes > 0 && controls == padding && shifts_to_japanese(value) {
         return Some(Verdict::certain(Encoding::ISO_2022_JP));
     }
-    let may_be_wide = controls * WIDE_BYTES_PER_CONTROL > value.len();
-    if may_be_wide && let Some(encoding) = plain_wide_encoding(value) {
+    if controls * WIDE_BYTES_PER_CONTROL > value.len()
+        && let Some(encoding) =
+            plain_wide_encoding(text_units(value, padding), text_units(value, padding))
+    {
         return Some(Verdict::strong(encoding));
     }
-    let is_text = 2 * controls <= value.len();
+    let unpadded = value.len() - padding;
+    let is_text =
+        2 * controls <= value.len() || (controls == padding && unpadded >= MIN_PADDED_UNITS);
     let is_unicode = is_text && (high == 0 || is_utf8(value));
-    if (may_be_wide || !is_unicode)
-        && let Some(verdict) = likely_utf16(value)
+    if (!is_unicode || (controls - padding) * WIDE_BYTES_PER_CONTROL > unpadded)
+        && let Some(verdict) = likely_utf16(text_units(value, padding))
     {
         return Some(verdict);
     }
@@ -123,8 +135,7 @@ pub(super) fn by_evidence(value: &[u8]) -> Option<Verdict> {
     let too_many = |count: usize| count >= 2 && count * LEGACY_BYTES_PER_CONTROL > value.len();
     let excused = || {
         let [ebcdic_spaces] = tally(value, |byte| [u8::from(byte | 0x10 == 0x15)]);
-        let padding = value.iter().rev().take(MAX_PADDING_BYTES).take_while(|&&byte| byte == 0);
-        ebcdic_spaces + padding.count()
+        ebcdic_spaces + padding
     };
     let is_binary = !is_text || (too_many(controls) && too_many(controls - excused()));
     is_binary.then_some(Verdict::strong(Encoding::BINARY))
@@ -162,18 +173,31 @@ pub(super) fn is_damaged_utf8(mut rest: &[u8]) -> bool {
     sequences >= SEQUENCES_PER_ERROR * errors.max(1)
 }
 
-fn plain_wide_encoding(value: &[u8]) -> Option<Encoding> {
-    if is_utf32(value, u32::from_le_bytes) {
+/// The value's units of `N` bytes, without padding or a last one that is cut off. There are none if
+/// it is too short to excuse such a cut.
+fn text_units<const N: usize>(value: &[u8], padding_bytes: usize) -> &[[u8; N]] {
+    let (whole, rest) = value.as_chunks();
+    if !rest.is_empty() && whole.len() < MIN_CUT_UNITS {
+        return &[];
+    }
+    match whole.len() - padding_bytes.saturating_sub(rest.len()) / N {
+        text @ MIN_PADDED_UNITS.. => &whole[..text],
+        _ => whole,
+    }
+}
+
+fn plain_wide_encoding(narrow: &[[u8; 2]], wide: &[[u8; 4]]) -> Option<Encoding> {
+    if is_utf32(wide, u32::from_le_bytes) {
         return Some(Encoding::UTF_32LE);
     }
-    if is_utf32(value, u32::from_be_bytes) {
+    if is_utf32(wide, u32::from_be_bytes) {
         return Some(Encoding::UTF_32BE);
     }
     let plainness = |units: Option<Utf16>| {
         units.filter(|units| 3 * units.plain >= 2 * units.singles).map_or(0, |units| units.plain)
     };
-    let little = plainness(Utf16::count(value, u16::from_le_bytes));
-    let big = plainness(Utf16::count(value, u16::from_be_bytes));
+    let little = plainness(Utf16::count(narrow, u16::from_le_bytes));
+    let big = plainness(Utf16::count(narrow, u16::from_be_bytes));
     (little.max(big) > 0).then_some(if little >= big {
         Encoding::UTF_16LE
     } else {
@@ -186,12 +210,10 @@ fn is_oddity(code: u32) -> bool {
     (code < 0x20 && is_control(code as u8)) || (0x7f..0xa0).contains(&code) || code >= 0x30000
 }
 
-fn is_utf32(value: &[u8], read: impl Fn([u8; 4]) -> u32) -> bool {
-    let (units, []) = value.as_chunks() else {
-        return false;
-    };
+fn is_utf32(units: &[[u8; 4]], read: impl Fn([u8; 4]) -> u32) -> bool {
     let codes = || units.iter().map(|&unit| read(unit));
-    codes().all(|code| char::from_u32(code).is_some())
+    !units.is_empty()
+        && codes().all(|code| char::from_u32(code).is_some())
         && codes().filter(|&code| is_oddity(code)).count() * WIDE_UNITS_PER_ODDITY <= units.len()
 }
 
@@ -204,11 +226,8 @@ struct Utf16 {
 }
 
 impl Utf16 {
-    /// `None` unless the value is valid and has few oddities.
-    fn count(value: &[u8], read: impl Fn([u8; 2]) -> u16) -> Option<Self> {
-        let (units, []) = value.as_chunks() else {
-            return None;
-        };
+    /// `None` unless the units are valid and have few oddities.
+    fn count(units: &[[u8; 2]], read: impl Fn([u8; 2]) -> u16) -> Option<Self> {
         let (mut singles, mut plain, mut oddities) = (0, 0, 0);
         for character in char::decode_utf16(units.iter().map(|&unit| read(unit))) {
             let code = u32::from(character.ok()?);
@@ -223,10 +242,7 @@ impl Utf16 {
 }
 
 /// UTF-16 that starts with characters in common use. This finds Chinese, Japanese and Korean.
-fn likely_utf16(value: &[u8]) -> Option<Verdict> {
-    let (units, []) = value.as_chunks() else {
-        return None;
-    };
+fn likely_utf16(units: &[[u8; 2]]) -> Option<Verdict> {
     let gain =
         |unit: u16| UNIT_ALLOWANCE - i32::from(MODEL.units.as_flattened()[usize::from(unit)]);
     let (mut little, mut big) = (-UTF16_PRIOR, -UTF16_PRIOR);
@@ -236,8 +252,8 @@ fn likely_utf16(value: &[u8]) -> Option<Verdict> {
     }
     let lead = u32::try_from(little.max(big)).ok()?;
     match little >= big {
-        true => Utf16::count(value, u16::from_le_bytes).map(|_| Encoding::UTF_16LE),
-        false => Utf16::count(value, u16::from_be_bytes).map(|_| Encoding::UTF_16BE),
+        true => Utf16::count(units, u16::from_le_bytes).map(|_| Encoding::UTF_16LE),
+        false => Utf16::count(units, u16::from_be_bytes).map(|_| Encoding::UTF_16BE),
     }
     .map(|encoding| Verdict::leading(encoding, lead))
 }

@@ -45,6 +45,13 @@ fn ids_never_change() {
 }
 
 #[test]
+fn python_s_numbers_and_underscores_parse() {
+    let labels = ["1252", "437", "932", "ks_c_5601_1987", "ansi_x3.4_1968"];
+    let wanted = ["windows-1252", "cp437", "shift_jis", "euc-kr", "windows-1252"];
+    assert_eq!(labels.map(|label| named(label).name()), wanted);
+}
+
+#[test]
 fn names_and_aliases_parse_and_never_contradict_the_encoding_standard() {
     for encoding in Encoding::all() {
         for label in encoding.aliases().chain([encoding.name()]) {

@@ -46,6 +46,9 @@ fn unicode(random: &mut Random, characters: usize) -> Vec<u8> {
         }
         _ => {}
     }
+    if random.below(4) == 0 {
+        bytes.resize(bytes.len() + (random.below(300) >> random.below(8)), 0);
+    }
     bytes
 }
 
@@ -150,6 +153,34 @@ fn the_more_common_encoding_of_the_same_text_is_the_answer() {
     ];
     let values = binary(cases.map(|(text, encoding, _)| encode(text, encoding)));
     assert_eq!(detect(&values, Method::Auto), cases.map(|(.., wanted)| Some(wanted)));
+}
+
+#[test]
+fn padding_and_a_cut_last_unit_do_not_hide_text() {
+    let cases = [
+        ("Hello", "utf-16le"),
+        ("Привет, мир", "utf-16be"),
+        ("本日はご来店ありがとうございます", "utf-16le"),
+        ("Hello", "utf-32le"),
+        ("Müller", "windows-1252"),
+        ("日本語", "iso-2022-jp"),
+        ("abc", "ascii"),
+    ];
+    for (text, encoding) in cases {
+        let bytes: Vec<u8> = match encoding {
+            "utf-16le" => text.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+            "utf-16be" => text.encode_utf16().flat_map(u16::to_be_bytes).collect(),
+            "utf-32le" => text.chars().flat_map(|c| u32::from(c).to_le_bytes()).collect(),
+            _ => encode(text, encoding),
+        };
+        let mut values = [4, 12, 200].map(|nuls| [bytes.clone(), vec![0; nuls]].concat()).to_vec();
+        if encoding.starts_with("utf") {
+            values.extend([bytes[..bytes.len() - 1].to_vec(), [&bytes[..], b"\n"].concat()]);
+        }
+        assert_eq!(detect(&binary(&values), Method::Auto), vec![Some(encoding); values.len()]);
+    }
+    let integers = [5u64, 1000, 0x6261].map(u64::to_le_bytes);
+    assert_eq!(detect(&binary(integers), Method::Auto), [Some("binary"); 3]);
 }
 
 #[test]

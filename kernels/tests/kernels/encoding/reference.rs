@@ -62,11 +62,21 @@ fn is_control(code: u32) -> bool {
     matches!(code, 0..=8 | 14..=26 | 28..=31)
 }
 
-/// The value as whole units of `size` bytes.
+fn padding(value: &[u8]) -> usize {
+    value.iter().rev().take(256).take_while(|&&byte| byte == 0).count()
+}
+
+/// The value as units of `size` bytes, without a cut last one and without padding.
 fn units(value: &[u8], size: usize, big: bool) -> Option<Vec<u32>> {
     let place = |i: usize| 8 * if big { size - 1 - i } else { i };
     let unit = |bytes: &[u8]| (0..size).map(|i| u32::from(bytes[i]) << place(i)).sum();
-    value.len().is_multiple_of(size).then(|| value.chunks(size).map(unit).collect())
+    let mut units: Vec<_> = value.chunks_exact(size).map(unit).collect();
+    (value.len().is_multiple_of(size) || units.len() >= 4).then_some(())?;
+    let unpadded = (value.len() - padding(value)).div_ceil(size);
+    if unpadded >= 3 {
+        units.truncate(unpadded);
+    }
+    Some(units)
 }
 
 /// The value's text, if it is valid and has few oddities.
@@ -106,7 +116,7 @@ fn common_utf16(value: &[u8]) -> Option<&'static str> {
         Some(costs.take(32).map(usize::from).sum())
     };
     let big = cost(true)? < cost(false)?;
-    let is_cheap = cost(big)? + 40 <= 58 * (value.len() / 2).min(32);
+    let is_cheap = cost(big)? + 40 <= 58 * units(value, 2, big)?.len().min(32);
     wide_text(value, 2, big).filter(|_| is_cheap).map(|_| if big { "utf-16be" } else { "utf-16le" })
 }
 
@@ -124,11 +134,17 @@ pub fn auto(value: &[u8]) -> &'static str {
     let shifts = value
         .windows(3)
         .any(|three| [b"\x1b$@", b"\x1b$B", b"\x1b(I"].iter().any(|shift| *shift == three));
-    if shifts && value.is_ascii() && controls == 0 {
+    let padding = padding(value);
+    if shifts && value.is_ascii() && controls == padding {
         return "iso-2022-jp";
     }
     if controls * 10 > value.len()
-        && let Some(name) = plain_wide(value).or_else(|| common_utf16(value))
+        && let Some(name) = plain_wide(value)
+    {
+        return name;
+    }
+    if (controls - padding) * 10 > value.len() - padding
+        && let Some(name) = common_utf16(value)
     {
         return name;
     }
@@ -137,14 +153,15 @@ pub fn auto(value: &[u8]) -> &'static str {
         let whole = str::from_utf8(&value[..error.valid_up_to()]).unwrap();
         error.error_len().is_none() && whole.chars().filter(|c| !c.is_ascii()).count() >= 2
     });
-    let padding = value.iter().rev().take(256).take_while(|&&byte| byte == 0).count();
+    let is_text =
+        controls * 2 <= value.len() || (controls == padding && value.len() - padding >= 3);
     let strays =
         controls - padding - value.iter().filter(|byte| [0x05, 0x15].contains(byte)).count();
-    if is_utf8 && controls * 2 <= value.len() {
+    if is_utf8 && is_text {
         if value.is_ascii() { "ascii" } else { "utf-8" }
     } else if let Some(name) = common_utf16(value) {
         name
-    } else if controls * 2 > value.len() || (strays >= 2 && strays * 32 > value.len()) {
+    } else if !is_text || (strays >= 2 && strays * 32 > value.len()) {
         "binary"
     } else {
         by_statistics(value)
