@@ -21,25 +21,17 @@ pub(super) type Lines = [Line; WAYS];
 /// The equal bytes in the given number of first lines, and the lower and higher ones in the rest.
 pub(super) type Bounds = fn(&[Line], &[Lines], usize) -> [Counts; WAYS];
 
+/// There is no version for AVX-512, whose comparisons give masks and take more steps to count.
 pub(super) fn fastest_bounds() -> Bounds {
-    supported().next().unwrap_or(portable)
-}
-
-/// The vector versions that this processor can run, fastest first.
-fn supported() -> impl Iterator<Item = Bounds> {
     #[cfg(target_arch = "x86_64")]
-    let versions: [(bool, Bounds); 2] = [
-        // SAFETY: it is only handed out if the processor has the feature.
-        (is_x86_feature_detected!("avx512bw"), |a, b, low| unsafe { x86::avx512(a, b, low) }),
-        // SAFETY: likewise.
-        (is_x86_feature_detected!("avx2"), |a, b, low| unsafe { x86::avx2(a, b, low) }),
-    ];
-    #[cfg(not(target_arch = "x86_64"))]
-    let versions: [(bool, Bounds); 0] = [];
-    versions.into_iter().filter_map(|(is_supported, version)| is_supported.then_some(version))
+    if is_x86_feature_detected!("avx2") {
+        // SAFETY: the processor has the feature.
+        return |left, right, low_lines| unsafe { x86::avx2(left, right, low_lines) };
+    }
+    portable
 }
 
-/// A version of [`Bounds`], from a `count` function and its three comparisons.
+/// A version of [`Bounds`], from a `count` function and two comparisons.
 macro_rules! bounds {
     ($left:ident, $right:ident, $low:ident, $count:ident, $equal:expr, $greater:expr) => {{
         let ((a, high_a), (b, high_b)) = ($left.split_at($low), $right.split_at($low));
@@ -70,44 +62,15 @@ mod x86 {
     /// Each line adds up to two to a sum, which is a byte.
     const LINES_PER_SUM: usize = 127;
 
-    #[target_feature(enable = "avx512bw")]
-    pub fn avx512(left: &[Line], right: &[Lines], low_lines: usize) -> [Counts; WAYS] {
-        bounds!(left, right, low_lines, count_512, _mm512_cmpeq_epi8_mask, _mm512_cmpgt_epi8_mask)
-    }
-
-    #[target_feature(enable = "avx512bw")]
-    #[inline]
-    fn count_512(
-        left: &[Line],
-        right: &[Lines],
-        compare: impl Fn(__m512i, __m512i) -> u64,
-    ) -> [u32; WAYS] {
-        // SAFETY: both are 64 bytes of any value.
-        let vector = |line: &Line| unsafe { transmute::<Line, __m512i>(*line) };
-        let (zero, one, mut totals) = (_mm512_setzero_si512(), _mm512_set1_epi8(1), [0; WAYS]);
-        for (left, right) in left.chunks(LINES_PER_SUM).zip(right.chunks(LINES_PER_SUM)) {
-            let mut sums = [zero; WAYS];
-            for (a, lines) in left.iter().zip(right) {
-                for (sum, b) in sums.iter_mut().zip(lines) {
-                    *sum = _mm512_mask_add_epi8(*sum, compare(vector(a), vector(b)), *sum, one);
-                }
-            }
-            for (total, sum) in totals.iter_mut().zip(sums) {
-                *total += _mm512_reduce_add_epi64(_mm512_sad_epu8(sum, zero)) as u32;
-            }
-        }
-        totals
-    }
-
     #[target_feature(enable = "avx2")]
     pub fn avx2(left: &[Line], right: &[Lines], low_lines: usize) -> [Counts; WAYS] {
-        bounds!(left, right, low_lines, count_256, _mm256_cmpeq_epi8, _mm256_cmpgt_epi8)
+        bounds!(left, right, low_lines, count, _mm256_cmpeq_epi8, _mm256_cmpgt_epi8)
     }
 
     /// `compare` gives -1 in each byte that counts.
     #[target_feature(enable = "avx2")]
     #[inline]
-    fn count_256(
+    fn count(
         left: &[Line],
         right: &[Lines],
         compare: impl Fn(__m256i, __m256i) -> __m256i,
@@ -146,7 +109,7 @@ mod tests {
         let counts = |lower, equal: u32, higher| Counts { lower, equal: 300 * equal, higher };
         let wanted =
             [counts(200, 63, 100), counts(200, 64, 100), counts(0, 63, 300), counts(200, 63, 0)];
-        for bounds in supported().chain([portable as Bounds]) {
+        for bounds in [fastest_bounds(), portable] {
             assert_eq!(bounds(&left, &[[2, 1, -100, 9].map(line); 600], 300), wanted);
         }
     }
