@@ -169,6 +169,7 @@ async fn bad_sketch_files_are_named_with_the_place() {
         ("#len\t8\n1\t2\t3\t4", "line 2: #len is 8, but the line has 4 registers"),
         ("1\t2\t3\n", "line 1: not a sketch that can be read: buckets must be a power of two"),
         ("#k\t32\n1\t2\t3\t4\n", "k must be from 1 to 31, got 32"),
+        ("#k\t21\r1\t2\t3\t4\r", "line 1: lines end in CR alone"),
         ("#k\tmany\n", "line 1: #k is not a number"),
         ("1\tp\t3\t4\n", "line 1: field 2 is not a register"),
         ("1\t2\t@00\t4\n", "field 3 is not a register"),

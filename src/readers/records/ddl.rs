@@ -6,7 +6,7 @@ use bytefusion_kernels::sketch::Parameters;
 use datafusion::arrow::array::{ArrayBuilder, BinaryViewBuilder, StringBuilder};
 use datafusion::arrow::datatypes::DataType;
 
-use super::lines::{Lines, fault, text};
+use super::lines::{Lines, check_header, fault, text};
 use super::{Records, Sink, Stop};
 
 pub(in crate::readers) static READ_DDL: Records = Records {
@@ -44,6 +44,7 @@ fn parse(mut lines: Lines, sink: &mut Sink) -> Result<(), Stop> {
     let mut follows_sketch = false;
     while let Some((content, line)) = lines.next()? {
         if let Some(header) = content.strip_prefix(b"#") {
+            check_header(header, line)?;
             // Files can be joined, and the next one leaves out a seed of 0.
             if follows_sketch && header.starts_with(b"k\t") {
                 file = ASSUMED;

@@ -10,6 +10,14 @@ const MAX_LINE_BYTES: u64 = 256 << 20;
 /// The UTF-8 mark, which starts a line where two files were joined.
 pub(super) const MARK: &[u8] = b"\xef\xbb\xbf";
 
+/// A file whose lines end in CR alone is all one header.
+pub(super) fn check_header(header: &[u8], line: u64) -> Result<(), Stop> {
+    match header.contains(&b'\r') {
+        true => Err(fault(line, "lines end in CR alone; save the file with LF or CRLF")),
+        false => Ok(()),
+    }
+}
+
 /// A text's lines, with their numbers.
 pub(super) struct Lines {
     text: Text,

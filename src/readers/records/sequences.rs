@@ -7,7 +7,7 @@ use datafusion::arrow::array::{ArrayBuilder, LargeStringArray, StringBuilder};
 use datafusion::arrow::buffer::OffsetBuffer;
 use datafusion::arrow::datatypes::DataType;
 
-use super::lines::{Lines, fault, text};
+use super::lines::{Lines, check_header, fault, text};
 use super::{Records, Sink, Stop, fasta, fastq};
 
 pub(in crate::readers) static READ_FASTA: Records = Records {
@@ -55,9 +55,7 @@ impl Sequences {
     /// Opens a record, from its header without the first byte.
     pub fn begin(&mut self, header: &[u8], line: u64) -> Result<(), Stop> {
         let header = header.trim_ascii();
-        if header.contains(&b'\r') {
-            return Err(fault(line, "lines end in CR alone; save the file with LF or CRLF"));
-        }
+        check_header(header, line)?;
         if header.len() > MAX_HEADER_BYTES {
             return Err(fault(line, "the header is longer than 16 MiB"));
         }
