@@ -36,8 +36,8 @@ pub use settings::Settings;
 
 use session::SessionOptions;
 
-/// Adds all functions, readers and optimizer rules to a context, with [`Settings::from_env`]. A context that
-/// already has bytefusion keeps its settings.
+/// Adds all functions, readers and optimizer rules to a context, with [`Settings::from_env`].
+/// A context that already has bytefusion keeps its settings.
 ///
 /// The context keeps its planner, object stores and functions of other names. DataFusion can add
 /// a rule only by rebuilding the state, so statements prepared before the first call are lost.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use bytefusion_kernels::{self as kernels, Device, Executor};
 use datafusion::arrow::array::{Array, ArrayRef, RecordBatch};
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Schema};
-use datafusion::common::{ScalarValue, not_impl_err, plan_datafusion_err, plan_err};
+use datafusion::common::{ScalarValue, not_impl_err, plan_err};
 use datafusion::error::Result;
 use datafusion::logical_expr::function::{
     AccumulatorArgs, AggregateFunctionSimplification, StateFieldsArgs,
@@ -18,7 +18,7 @@ use datafusion::physical_expr::PhysicalExpr;
 
 use super::accumulator::Groups;
 use super::arguments::Constants;
-use super::definition::{Declared, Definition, Parameter, Takes};
+use super::definition::{Declared, Definition, Parameter, Plan, Takes, types_of};
 use crate::Settings;
 use crate::session::SessionOptions;
 
@@ -54,9 +54,7 @@ pub(crate) struct Rows<'a> {
 /// An aggregate function.
 pub(crate) struct Aggregate<S> {
     pub definition: Definition,
-    /// The result's type, for argument types that have been checked. An error here, about a
-    /// constant, is a planning error.
-    pub plan: fn(&[DataType], &Constants) -> kernels::Result<DataType>,
+    pub plan: Plan,
     pub add: fn(&mut S, &mut Executor, &Rows) -> kernels::Result<()>,
     /// A result for each group.
     pub finish: fn(S, &mut Executor, &Constants) -> kernels::Result<ArrayRef>,
@@ -72,10 +70,7 @@ impl<S: GroupState> Aggregate<S> {
         types: &[DataType],
         values: Vec<Option<&ScalarValue>>,
     ) -> Result<DataType> {
-        let definition = &self.definition;
-        definition.check_types(types)?;
-        (self.plan)(types, &Constants { definition, values })
-            .map_err(|error| plan_datafusion_err!("{}: {error}", definition.name))
+        self.definition.result_type(self.plan, types, values)
     }
 }
 
@@ -119,10 +114,6 @@ impl<S: GroupState> Adapter<S> {
         let session = self.session.clone().unwrap_or_else(on_cpu);
         Ok(Groups { function, session, constants, state: S::new(&types), types })
     }
-}
-
-fn types_of(fields: &[FieldRef]) -> Vec<DataType> {
-    fields.iter().map(|field| field.data_type().clone()).collect()
 }
 
 impl<S: GroupState> AggregateUDFImpl for Adapter<S> {

@@ -1,11 +1,21 @@
 use std::fmt;
 use std::hash::{Hash, Hasher};
 
-use bytefusion_kernels::is_bytes;
-use datafusion::arrow::datatypes::DataType;
-use datafusion::common::plan_err;
+use bytefusion_kernels::{self as kernels, is_bytes};
+use datafusion::arrow::datatypes::{DataType, FieldRef};
+use datafusion::common::{ScalarValue, plan_datafusion_err, plan_err};
 use datafusion::error::Result;
 use datafusion::logical_expr::{DocSection, Documentation, Signature, TypeSignature, Volatility};
+
+use super::arguments::Constants;
+
+/// The result's type, for argument types that have been checked. An error here, about a constant,
+/// is a planning error.
+pub(crate) type Plan = fn(&[DataType], &Constants) -> kernels::Result<DataType>;
+
+pub(super) fn types_of(fields: &[FieldRef]) -> Vec<DataType> {
+    fields.iter().map(|field| field.data_type().clone()).collect()
+}
 
 /// What a user can know about a function. `SHOW FUNCTIONS` and `docs/functions.md` come from it.
 pub(crate) struct Definition {
@@ -121,7 +131,19 @@ impl Definition {
         signature
     }
 
-    pub(super) fn check_types(&self, types: &[DataType]) -> Result<()> {
+    /// Checks a call, of which `values` are the constants known so far.
+    pub(super) fn result_type(
+        &'static self,
+        plan: Plan,
+        types: &[DataType],
+        values: Vec<Option<&ScalarValue>>,
+    ) -> Result<DataType> {
+        self.check_types(types)?;
+        plan(types, &Constants { definition: self, values })
+            .map_err(|error| plan_datafusion_err!("{}: {error}", self.name))
+    }
+
+    fn check_types(&self, types: &[DataType]) -> Result<()> {
         if !(self.required()..=self.parameters.len()).contains(&types.len()) {
             return plan_err!("wrong number of arguments for {}: {}", self.syntax(), types.len());
         }

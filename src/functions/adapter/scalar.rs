@@ -3,7 +3,7 @@ use std::sync::Arc;
 use bytefusion_kernels::{self as kernels, Executor};
 use datafusion::arrow::array::ArrayRef;
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
-use datafusion::common::{ScalarValue, exec_err, plan_datafusion_err, plan_err};
+use datafusion::common::{ScalarValue, exec_err, plan_err};
 use datafusion::error::Result;
 use datafusion::logical_expr::simplify::{ExprSimplifyResult, SimplifyContext};
 use datafusion::logical_expr::{
@@ -14,15 +14,13 @@ use datafusion::physical_expr::expressions::Literal;
 use datafusion::physical_expr::{PhysicalExpr, ScalarFunctionExpr};
 
 use super::arguments::{Arguments, Constants};
-use super::definition::{Declared, Definition, Parameter, Takes};
+use super::definition::{Declared, Definition, Parameter, Plan, Takes, types_of};
 use crate::session::SessionOptions;
 
 /// A scalar function.
 pub(crate) struct Scalar {
     pub definition: Definition,
-    /// The result's type, for argument types that have been checked. An error here, about a
-    /// constant, is a planning error.
-    pub plan: fn(&[DataType], &Constants) -> kernels::Result<DataType>,
+    pub plan: Plan,
     pub run: fn(&mut Executor, &Arguments) -> kernels::Result<ArrayRef>,
 }
 
@@ -38,19 +36,18 @@ impl Scalar {
 
     /// The constants of `call`, if it calls this function with a literal that is not NULL for each.
     pub fn constants_of<'a>(&'static self, call: &'a ScalarFunctionExpr) -> Option<Constants<'a>> {
-        let value = |(parameter, argument): (&Parameter, &'a Arc<dyn PhysicalExpr>)| match parameter
-            .takes
-        {
-            Takes::ConstantInteger { .. } => {
-                let value = argument.downcast_ref::<Literal>()?.value();
-                (!value.is_null()).then_some(Some(value))
-            }
-            _ => Some(None),
+        if !self.is(call.fun()) {
+            return None;
+        }
+        let value = |(parameter, argument): (&Parameter, &'a Arc<dyn PhysicalExpr>)| {
+            let Takes::ConstantInteger { .. } = parameter.takes else { return Some(None) };
+            let value = argument.downcast_ref::<Literal>()?.value();
+            (!value.is_null()).then_some(Some(value))
         };
         let definition = &self.definition;
         let values =
             definition.parameters.iter().zip(call.args()).map(value).collect::<Option<_>>()?;
-        self.is(call.fun()).then_some(Constants { definition, values })
+        Some(Constants { definition, values })
     }
 }
 
@@ -62,10 +59,7 @@ impl AsRef<Definition> for Scalar {
 
 impl Declared<Scalar> {
     fn plan(&self, types: &[DataType], values: Vec<Option<&ScalarValue>>) -> Result<DataType> {
-        let definition = self.definition();
-        definition.check_types(types)?;
-        (self.function.plan)(types, &Constants { definition, values })
-            .map_err(|error| plan_datafusion_err!("{}: {error}", self.name()))
+        self.definition().result_type(self.function.plan, types, values)
     }
 
     /// The name of a parameter that needs a constant, where `varies` holds for its argument.
@@ -96,8 +90,7 @@ impl ScalarUDFImpl for Declared<Scalar> {
     }
 
     fn return_field_from_args(&self, args: ReturnFieldArgs) -> Result<FieldRef> {
-        let types: Vec<_> = args.arg_fields.iter().map(|field| field.data_type().clone()).collect();
-        let data_type = self.plan(&types, args.scalar_arguments.to_vec())?;
+        let data_type = self.plan(&types_of(args.arg_fields), args.scalar_arguments.to_vec())?;
         Ok(Arc::new(Field::new(self.name(), data_type, true)))
     }
 
