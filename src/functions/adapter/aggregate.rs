@@ -18,7 +18,7 @@ use datafusion::physical_expr::PhysicalExpr;
 
 use super::accumulator::Groups;
 use super::arguments::Constants;
-use super::definition::{Declared, Definition, Parameter, Plan, Takes, types_of};
+use super::definition::{Declared, Definition, Parameter, Plan, types_of};
 use crate::Settings;
 use crate::session::SessionOptions;
 
@@ -99,7 +99,9 @@ impl<S: GroupState> Adapter<S> {
         let function = self.declared.function;
         let no_rows = RecordBatch::new_empty(Arc::new(Schema::empty()));
         let constant = |(parameter, argument): (&Parameter, &Arc<dyn PhysicalExpr>)| {
-            let Takes::ConstantInteger { .. } = parameter.takes else { return Ok(None) };
+            if !parameter.takes.is_constant() {
+                return Ok(None);
+            }
             match argument.evaluate(&no_rows) {
                 Ok(ColumnarValue::Scalar(value)) => Ok(Some(value)),
                 _ => plan_err!("{}: {} must be a constant", self.name(), parameter.name),

@@ -8,7 +8,7 @@ use datafusion::arrow::array::{
 };
 use datafusion::arrow::compute::kernels::zip::zip;
 use datafusion::arrow::compute::{cast, nullif};
-use datafusion::arrow::datatypes::DataType;
+use datafusion::arrow::datatypes::{DataType, Int64Type};
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::ColumnarValue;
 
@@ -26,18 +26,47 @@ impl Constants<'_> {
         self.values.get(index).copied().flatten().filter(|value| !value.is_null())
     }
 
-    pub fn integer(&self, index: usize) -> Result<i64> {
-        let parameter = &self.definition.parameters[index];
-        match (self.get(index), parameter.takes) {
+    /// `None` for one that has no default and is left out or not known.
+    pub fn known_integer(&self, index: usize) -> Result<Option<i64>> {
+        match (self.get(index), self.definition.parameters[index].takes) {
             (None, Takes::ConstantInteger { default }) => Ok(default),
-            (value, _) => match value.map(|value| value.cast_to(&DataType::Int64)) {
-                Some(Ok(ScalarValue::Int64(Some(integer)))) => Ok(integer),
-                _ => Err(Error::Argument(format!(
-                    "{} must fit a signed 64-bit integer",
-                    parameter.name
-                ))),
+            (None, _) => Ok(None),
+            (Some(value), _) => match value.cast_to(&DataType::Int64) {
+                Ok(ScalarValue::Int64(integer)) => Ok(integer),
+                _ => Err(self.too_large(index)),
             },
         }
+    }
+
+    pub fn integer(&self, index: usize) -> Result<i64> {
+        self.known_integer(index)?.ok_or_else(|| self.refusal(index, "is missing"))
+    }
+
+    pub fn number(&self, index: usize) -> Result<f64> {
+        let given = self.get(index).map(|value| value.cast_to(&DataType::Float64));
+        match (given, self.definition.parameters[index].takes) {
+            (Some(Ok(ScalarValue::Float64(Some(number)))), _)
+            | (None, Takes::ConstantNumber { default: number }) => Ok(number),
+            _ => Err(self.refusal(index, "must be a number")),
+        }
+    }
+
+    /// The items of a list.
+    pub fn list(&self, index: usize) -> Option<ArrayRef> {
+        match self.get(index)? {
+            ScalarValue::List(list) => Some(list.value(0)),
+            ScalarValue::LargeList(list) => Some(list.value(0)),
+            ScalarValue::FixedSizeList(list) => Some(list.value(0)),
+            _ => None,
+        }
+    }
+
+    fn too_large(&self, index: usize) -> Error {
+        self.refusal(index, "must fit a signed 64-bit integer")
+    }
+
+    fn refusal(&self, index: usize, reason: &str) -> Error {
+        Error::Argument(format!("{} {reason}", self.definition.parameters[index].name))
     }
 
     pub fn name<T: FromStr<Err = Error>>(&self, index: usize) -> Result<T> {
@@ -47,7 +76,22 @@ impl Constants<'_> {
             | (None, Takes::Name { default: name } | Takes::NameOrInteger { default: name }) => {
                 name.parse()
             }
-            (None, _) => Err(Error::Argument("a name is missing".into())),
+            (None, _) => Err(self.refusal(index, "is missing")),
+        }
+    }
+}
+
+/// An integer argument, as a kernel's [`Choice`] borrows it.
+pub(crate) enum Integers {
+    All(i64),
+    Each(Vec<Option<i64>>),
+}
+
+impl<'a> From<&'a Integers> for Choice<'a, i64> {
+    fn from(integers: &'a Integers) -> Self {
+        match integers {
+            Integers::All(integer) => Self::All(*integer),
+            Integers::Each(integers) => Self::Each(integers),
         }
     }
 }
@@ -73,6 +117,18 @@ impl Arguments<'_> {
         }
         let keys = UInt8Array::from_value(0, self.rows);
         Ok(Arc::new(DictionaryArray::try_new(keys, one)?))
+    }
+
+    /// An integer that may differ by row.
+    pub fn integers(&self, index: usize) -> Result<Integers> {
+        let Some(ColumnarValue::Array(given)) = self.values.get(index) else {
+            return self.constants.integer(index).map(Integers::All);
+        };
+        let integers = cast(given, &DataType::Int64)?;
+        if integers.logical_null_count() > given.logical_null_count() {
+            return Err(self.constants.too_large(index));
+        }
+        Ok(Integers::Each(integers.as_primitive::<Int64Type>().iter().collect()))
     }
 
     /// Whether an argument is given, and is an integer.

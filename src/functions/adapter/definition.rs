@@ -45,14 +45,21 @@ impl Parameter {
     pub const fn bytes(name: &'static str, description: &'static str) -> Self {
         Self { name, takes: Takes::Bytes, description }
     }
+
+    pub const fn integer(name: &'static str, description: &'static str) -> Self {
+        Self { name, takes: Takes::Integer { optional: false }, description }
+    }
 }
 
-/// What an argument may be. Every kind takes NULL. One with a default may be left out.
+/// What an argument may be. Every kind takes NULL. One with a default may be left out, and one that
+/// is not called constant may differ per row.
 #[derive(Clone, Copy)]
 pub(crate) enum Takes {
     Bytes,
     BytesOrInteger,
-    /// Text that may differ per row.
+    Integer {
+        optional: bool,
+    },
     Name {
         default: &'static str,
     },
@@ -60,11 +67,28 @@ pub(crate) enum Takes {
         default: &'static str,
     },
     ConstantInteger {
-        default: i64,
+        default: Option<i64>,
     },
+    ConstantNumber {
+        default: f64,
+    },
+    /// A list of byte strings, which may be left out.
+    ConstantList,
 }
 
 impl Takes {
+    pub(super) fn is_constant(self) -> bool {
+        matches!(
+            self,
+            Self::ConstantInteger { .. } | Self::ConstantNumber { .. } | Self::ConstantList
+        )
+    }
+
+    fn is_optional(self) -> bool {
+        matches!(self, Self::Integer { optional: true } | Self::ConstantList)
+            || self.default_as_sql().is_some()
+    }
+
     fn accepts(self, data_type: &DataType) -> bool {
         if let DataType::Dictionary(_, values) = data_type {
             return self.accepts(values);
@@ -75,7 +99,13 @@ impl Takes {
                 Self::BytesOrInteger => is_bytes(data_type) || data_type.is_integer(),
                 Self::Name { .. } => data_type.is_string(),
                 Self::NameOrInteger { .. } => data_type.is_string() || data_type.is_integer(),
-                Self::ConstantInteger { .. } => data_type.is_integer(),
+                Self::Integer { .. } | Self::ConstantInteger { .. } => data_type.is_integer(),
+                Self::ConstantNumber { .. } => data_type.is_numeric(),
+                Self::ConstantList => matches!(
+                    data_type,
+                    DataType::List(item) | DataType::LargeList(item) | DataType::FixedSizeList(item, _)
+                        if is_bytes(item.data_type())
+                ),
             }
     }
 
@@ -86,25 +116,29 @@ impl Takes {
             Self::BytesOrInteger => ("binary, text or an integer", DataType::Binary),
             Self::Name { .. } => ("text", DataType::Utf8),
             Self::NameOrInteger { .. } => ("text or an integer", DataType::Utf8),
-            Self::ConstantInteger { .. } => ("an integer", DataType::Int64),
+            Self::Integer { .. } | Self::ConstantInteger { .. } => ("an integer", DataType::Int64),
+            Self::ConstantNumber { .. } => ("a number", DataType::Float64),
+            Self::ConstantList => {
+                ("a list of binary or text", DataType::new_list(DataType::Binary, true))
+            }
         }
     }
 
     fn default_as_sql(self) -> Option<String> {
         match self {
-            Self::Bytes | Self::BytesOrInteger => None,
+            Self::Bytes | Self::BytesOrInteger | Self::Integer { .. } | Self::ConstantList => None,
             Self::Name { default } | Self::NameOrInteger { default } => {
                 Some(format!("'{default}'"))
             }
-            Self::ConstantInteger { default } => Some(default.to_string()),
+            Self::ConstantInteger { default } => default.map(|default| default.to_string()),
+            Self::ConstantNumber { default } => Some(default.to_string()),
         }
     }
 }
 
 impl Definition {
     fn required(&self) -> usize {
-        let parameters = self.parameters.iter();
-        parameters.take_while(|parameter| parameter.takes.default_as_sql().is_none()).count()
+        self.parameters.iter().take_while(|parameter| !parameter.takes.is_optional()).count()
     }
 
     fn syntax(&self) -> String {

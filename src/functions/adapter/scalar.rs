@@ -14,7 +14,7 @@ use datafusion::physical_expr::expressions::Literal;
 use datafusion::physical_expr::{PhysicalExpr, ScalarFunctionExpr};
 
 use super::arguments::{Arguments, Constants};
-use super::definition::{Declared, Definition, Parameter, Plan, Takes, types_of};
+use super::definition::{Declared, Definition, Parameter, Plan, types_of};
 use crate::session::SessionOptions;
 
 /// A scalar function.
@@ -40,7 +40,9 @@ impl Scalar {
             return None;
         }
         let value = |(parameter, argument): (&Parameter, &'a Arc<dyn PhysicalExpr>)| {
-            let Takes::ConstantInteger { .. } = parameter.takes else { return Some(None) };
+            if !parameter.takes.is_constant() {
+                return Some(None);
+            }
             let value = argument.downcast_ref::<Literal>()?.value();
             (!value.is_null()).then_some(Some(value))
         };
@@ -65,9 +67,8 @@ impl Declared<Scalar> {
     /// The name of a parameter that needs a constant, where `varies` holds for its argument.
     fn varying_constant<T>(&self, arguments: &[T], varies: impl Fn(&T) -> bool) -> Option<&str> {
         let mut pairs = self.definition().parameters.iter().zip(arguments);
-        let (parameter, _) = pairs.find(|(parameter, argument)| {
-            matches!(parameter.takes, Takes::ConstantInteger { .. }) && varies(argument)
-        })?;
+        let (parameter, _) = pairs
+            .find(|(parameter, argument)| parameter.takes.is_constant() && varies(argument))?;
         Some(parameter.name)
     }
 }

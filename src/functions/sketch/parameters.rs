@@ -12,7 +12,7 @@ pub(super) const fn constant(
     default: i64,
     description: &'static str,
 ) -> Parameter {
-    Parameter { name, takes: Takes::ConstantInteger { default }, description }
+    Parameter { name, takes: Takes::ConstantInteger { default: Some(default) }, description }
 }
 
 pub(super) const fn buckets(default: i64) -> Parameter {
