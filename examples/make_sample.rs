@@ -13,19 +13,19 @@ const NOTICE: &str = "Склад закрыт до понедельника. З�
 const GREETING: &str = "本日はご来店ありがとうございます。またのお越しをお待ちしております。\n";
 
 /// A linear congruential generator, so that the sample is the same on every run.
-struct Random(u64);
+pub(crate) struct Random(pub u64);
 
 impl Random {
-    fn below(&mut self, bound: usize) -> usize {
+    pub fn below(&mut self, bound: usize) -> usize {
         self.0 = self.0.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
         (self.0 >> 33) as usize % bound
     }
 
-    fn bytes(&mut self, length: usize) -> Vec<u8> {
+    pub fn bytes(&mut self, length: usize) -> Vec<u8> {
         (0..length).map(|_| self.below(256) as u8).collect()
     }
 
-    fn log(&mut self, lines: usize) -> Vec<u8> {
+    pub fn log(&mut self, lines: usize) -> Vec<u8> {
         let line = |second| {
             let path = ["cart", "search", "login", "item", "checkout"][self.below(5)];
             let (id, status) = (self.below(100_000), [200, 200, 200, 404, 500][self.below(5)]);

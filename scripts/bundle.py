@@ -6,6 +6,7 @@ There: tar xf bytefusion.tar.xz && bytefusion/scripts/gpu-check.sh
 
 import argparse
 import json
+import shutil
 import subprocess
 import tempfile
 from pathlib import Path
@@ -40,7 +41,7 @@ def build() -> dict[str, Path]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, help="outside test data to take along")
+    parser.add_argument("--data", type=Path, help="outside test data to take along, with `ent`")
     parser.add_argument("--only", nargs="+", choices=PROGRAMS.values(), help="these programs alone")
     arguments = parser.parse_args()
 
@@ -55,6 +56,7 @@ def main() -> None:
             subprocess.run(
                 ["cp", "-r", "--no-preserve=mode", arguments.data, top / "data"], check=True
             )
+            shutil.copy(shutil.which("ent") or "ent", top / "bin")
         for name in arguments.only or PROGRAMS.values():
             subprocess.run(["strip", "-o", top / "bin" / name, programs[name]], check=True)
         # The programs share most of their code, which a window this wide finds.

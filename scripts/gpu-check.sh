@@ -8,7 +8,7 @@ cd "$(dirname "$0")/.."
 export BYTEFUSION_BIN=$PWD/bin/bytefusion
 ignored=(--include-ignored --skip outside::)
 if [ -d data ]; then
-  export BYTEFUSION_TEST_DATA=$PWD/data BYTEFUSION_BENCH_CORPUS=data/corpus
+  export BYTEFUSION_TEST_DATA=$PWD/data BYTEFUSION_BENCH_CORPUS=data/corpus PATH=$PATH:$PWD/bin
   ignored=(--include-ignored)
 fi
 

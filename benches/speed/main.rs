@@ -41,6 +41,8 @@ const PLAIN: &[Query] = &[
         baseline: Some("SELECT four_table_entropy(b) FROM t"),
     },
     Query { name: "entropy_agg", sql: "SELECT entropy_agg(b) FROM t", baseline: None },
+    Query { name: "byte_stats", sql: "SELECT byte_stats(b) FROM t", baseline: None },
+    Query { name: "find_signatures", sql: "SELECT find_signatures(b) FROM t", baseline: None },
     Query {
         name: "entropy_agg, 16 groups",
         sql: "SELECT entropy_agg(b) FROM t GROUP BY g",
@@ -48,6 +50,16 @@ const PLAIN: &[Query] = &[
     },
     Query { name: "encoding_id", sql: "SELECT encoding_id(b) FROM t", baseline: None },
     Query { name: "sketch_bytes", sql: "SELECT sketch_bytes(b) FROM t", baseline: None },
+];
+
+/// Measured at one size only.
+const OTHERS: &[Query] = &[
+    Query {
+        name: "entropy_profile",
+        sql: "SELECT entropy_profile(b, 1024) FROM t",
+        baseline: None,
+    },
+    Query { name: "bit_plane", sql: "SELECT bit_plane(b, 0) FROM t", baseline: None },
 ];
 
 const SNAPPY: &[Query] = &[Query {
@@ -76,8 +88,9 @@ const TABLES: &[(Rows, Stored, &[Query])] = &[
     (Rows::Each(4 * KIB), Stored::Plain, PLAIN),
     (Rows::Each(4 * KIB), Stored::Views, PLAIN.split_at(1).0),
     (Rows::Each(64 * KIB), Stored::Plain, PLAIN),
+    (Rows::Each(64 * KIB), Stored::Plain, OTHERS),
     (Rows::Skewed, Stored::Plain, PLAIN),
-    (Rows::OnePerPartition, Stored::Plain, PLAIN.split_at(2).0),
+    (Rows::OnePerPartition, Stored::Plain, PLAIN.split_at(4).0),
     (Rows::Each(256), Stored::Snappy, SNAPPY),
     (Rows::Each(4 * KIB), Stored::Snappy, SNAPPY),
     (Rows::Each(64 * KIB), Stored::Snappy, SNAPPY),

@@ -40,9 +40,18 @@ macro_rules! functions {
 
 functions! {
     fn scalars() -> ScalarUDF {
+        bytes::BIT_PLANE => bit_plane(b, bit);
+        bytes::BYTE_FIND => byte_find(b, needle);
         bytes::BYTE_HISTOGRAM => byte_histogram(b);
         bytes::BYTE_LENGTH => byte_length(b);
+        bytes::BYTE_SCORE => byte_score(b)
+            and byte_score_with(b, w_entropy, w_printable, w_control, w_null, w_utf8);
+        bytes::BYTE_SLICE => byte_slice(b, pos) and byte_slice_with(b, pos, count);
+        bytes::BYTE_STATS => byte_stats(b);
         bytes::ENTROPY => entropy(b);
+        bytes::ENTROPY_PROFILE => entropy_profile(b, window);
+        bytes::FILE_TYPE => file_type(b);
+        bytes::FIND_SIGNATURES => find_signatures(b) and find_signatures_with(b, patterns);
         encoding::ENCODING_CONFIDENCE => encoding_confidence(b);
         encoding::ENCODING_ID => encoding_id(b) and encoding_id_with(b, method);
         encoding::ENCODING_NAME => encoding_name(b);

@@ -11,6 +11,8 @@ const EVERY_FUNCTION: &str = "
            sketch_containment(sketch_bytes(name), sketch_bytes(payload)), sketch_ani(sketch_bytes(payload), sketch_bytes(payload)),
            (SELECT [sketch_dna_agg(payload), sketch_bytes_agg(payload), sketch_values_agg(name), sketch_merge_agg(sketch_bytes(name))] FROM 'sql/sample.parquet'),
            (SELECT sketch_delta_agg(name, sketch_bytes(payload)) FROM 'sql/sample.parquet'),
+           byte_stats(payload), byte_score(payload), entropy_profile(payload, 100), bit_plane(payload, 0),
+           find_signatures(payload, [x'00', x'3132']),
            snappy_error(payload), snappy_format(payload),
            sketch_registers(sketch_patch(sketch_bytes(name), sketch_delta(sketch_bytes(name), sketch_bytes(payload))['patch'])),
            (SELECT entropy_agg(payload) FROM 'sql/sample.parquet'),
@@ -28,7 +30,7 @@ async fn gpu_runs_every_kernel_there_with_the_results_of_the_cpu() {
     let totals = "SELECT device, count(*), min(bytes_to_device) > 0, min(bytes_from_device) > 0, sum(fallbacks)
                   FROM bytefusion_stats() GROUP BY device ORDER BY device DESC";
     // `to_utf8` and `try_to_utf8` detect on the GPU and decode on the CPU.
-    assert_eq!(lines(&gpu, totals).await, ["gpu 27 true true 0", "cpu 2 false false 0"]);
+    assert_eq!(lines(&gpu, totals).await, ["gpu 32 true true 0", "cpu 2 false false 0"]);
     let listed =
         "SELECT available, memory_bytes > 0 FROM bytefusion_devices() WHERE device = 'gpu' LIMIT 1";
     assert_eq!(lines(&gpu, listed).await, ["true true"]);
@@ -41,7 +43,7 @@ async fn cpu_keeps_every_function_off_the_gpu() {
     query(&ctx, EVERY_FUNCTION).await;
     let totals =
         "SELECT device, count(*), sum(bytes_to_device) FROM bytefusion_stats() GROUP BY device";
-    assert_eq!(lines(&ctx, totals).await, ["cpu 27 0"]);
+    assert_eq!(lines(&ctx, totals).await, ["cpu 32 0"]);
     let devices = "SELECT device, available, detail LIKE '%not loaded%' FROM bytefusion_devices()";
     assert_eq!(lines(&ctx, devices).await, ["cpu true false", "gpu false true"]);
 }

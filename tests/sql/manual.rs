@@ -11,8 +11,8 @@ use datafusion::prelude::SessionContext;
 use crate::{cells, query, session};
 
 #[allow(dead_code, reason = "its main is not called")]
-#[path = "../../examples/make_sample.rs"]
-mod make_sample;
+#[path = "../../examples/make_unknown.rs"]
+mod make_unknown;
 
 #[allow(dead_code, reason = "its main is not called")]
 #[path = "../../examples/make_genomes.rs"]
@@ -108,13 +108,20 @@ async fn the_functions_page_is_fresh() {
 #[tokio::test]
 async fn the_sample_is_what_its_generator_makes() {
     let stored = query(&session(), "SELECT * FROM 'sql/sample.parquet'").await;
-    assert_eq!(cells(&stored), cells(&make_sample::sample().unwrap()));
+    assert_eq!(cells(&stored), cells(&make_unknown::make_sample::sample().unwrap()));
 }
 
 #[test]
 fn the_genomes_are_what_their_generator_makes() {
     for (path, text) in make_genomes::genomes() {
         assert!(std::fs::read_to_string(&path).unwrap().lines().eq(text.lines()), "{path}");
+    }
+}
+
+#[test]
+fn the_unknown_files_are_what_their_generator_makes() {
+    for (path, bytes) in make_unknown::files().unwrap() {
+        assert!(std::fs::read(&path).unwrap() == bytes, "{path}");
     }
 }
 

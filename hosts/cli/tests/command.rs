@@ -75,6 +75,32 @@ device,functions,fallbacks
 }
 
 #[test]
+fn the_folder_jobs_find_how_the_unknown_files_were_made() {
+    let outcome = run(&["--format", "csv", "-f", "sql/triage_folder.sql"]);
+    let expected = "\
+filename,type,entropy,chi_square,verdict,profile
+1.bin,application/octet-stream,4.49,103657.0,text,▅▅▅▅▅▅▅▅▅▅▅▅▅▅▅▅
+2.bin,application/octet-stream,7.98,268.0,encrypted?,████████████████
+3.bin,application/gzip,7.96,440.0,packed,████████████████
+4.bin,application/octet-stream,5.77,267431.0,other,▅▅▅▅▁▁▁▅▂▁▄█████
+5.bin,application/octet-stream,7.04,635.0,other,▅▅▅▅▅▅▅▅▅▅▅▅▅▅▅▅
+filename,bit,score,text
+5.bin,0,0.87,\"Meet at the old harbour at nine, and bring the second key.\"
+";
+    assert_eq!(outcome.stdout.replace("sql/unknown/", ""), expected, "{outcome:?}");
+
+    let outcome = run(&["--format", "csv", "-f", "sql/carve.sql"]);
+    let expected = "\
+count
+2
+filename,pos,type,bytes
+4.bin,6044,image/png,596
+4.bin,8640,application/gzip,4318
+";
+    assert_eq!(outcome.stdout.replace("sql/unknown/", ""), expected, "{outcome:?}");
+}
+
+#[test]
 fn the_clean_text_job_writes_text_and_quarantines_the_rest() {
     let outcome = run(&["--format", "csv", "-f", "sql/clean_text.sql"]);
     assert!(outcome.succeeded, "{outcome:?}");

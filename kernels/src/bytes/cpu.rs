@@ -1,4 +1,4 @@
-use super::logarithm::{WEIGHTS, entropy_from_counts, entropy_from_weights, weight};
+use super::logarithm::{WEIGHTS, entropy_from_counts, entropy_from_weights};
 use super::{BINS, Counts};
 
 /// Up to this length, clearing and reading several tables costs more than they save.
@@ -35,14 +35,7 @@ pub(super) fn entropy(value: &[u8]) -> f64 {
     }
     let mut tables = Tables::default();
     tables.count(value);
-    let counts = tables.sums();
-    let weights = if value.len() < WEIGHTS.len() {
-        // Every count is in the table, and the sum is at most the weight of the length.
-        counts.iter().map(|&count| WEIGHTS[count as usize]).sum::<u64>().into()
-    } else {
-        counts.iter().map(|&count| weight(count.into())).sum()
-    };
-    entropy_from_weights(value.len() as u64, weights)
+    entropy_from_counts(&tables.sums())
 }
 
 /// Sums the weights while counting, which spares a short value the pass over 256 counts.

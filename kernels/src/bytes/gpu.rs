@@ -1,10 +1,8 @@
-use super::BINS;
+use super::{BINS, Counts};
 use crate::Result;
 use crate::device::{
     DeviceBuffer, DeviceColumn, Grid, Kernel, Module, WARP_LANES, Worker, tile_count,
 };
-
-pub(super) const SOURCE: &str = include_str!("bytes.cu");
 
 pub(super) static MODULE: Module =
     Module { name: "bytes", ptx: include_str!("../../ptx/bytes.ptx") };
@@ -13,8 +11,15 @@ static ENTROPY_ROWS: Kernel = MODULE.kernel(c"entropy_rows");
 static COUNT_TILES: Kernel = MODULE.kernel(c"count_tiles");
 static COUNT_ROWS: Kernel = MODULE.kernel(c"count_rows");
 static COUNT_COLUMN: Kernel = MODULE.kernel(c"count_column");
+static PLANE_TILES: Kernel = MODULE.kernel(c"plane_tiles");
+static PLANE_ROWS: Kernel = MODULE.kernel(c"plane_rows");
 
-const TEAM_SHARED_BYTES: usize = BINS * size_of::<u32>();
+pub(super) const TEAM_SHARED_BYTES: usize = BINS * size_of::<u32>();
+
+/// All that [`entropy`] allocates.
+pub(super) fn entropy_bytes(rows: usize, column_bytes: usize) -> usize {
+    rows * size_of::<f64>() + tile_count(column_bytes) * size_of::<Counts>()
+}
 
 pub(super) fn entropy<'w>(
     worker: &'w Worker,
@@ -90,4 +95,25 @@ pub(super) fn count_column<'w>(
     // SAFETY: the kernel writes 256 counts.
     unsafe { worker.launch(&COUNT_COLUMN, grid, (column.layout(), counts.address())) }?;
     Ok(counts)
+}
+
+/// Each row's plane of the bit that `bits` gives for it.
+///
+/// # Safety
+/// `offsets` leaves each row an eighth of its length, rounded up.
+pub(super) unsafe fn planes<'w>(
+    worker: &'w Worker,
+    column: &DeviceColumn,
+    bits: &[u8],
+    offsets: &[u64],
+) -> Result<DeviceColumn<'w>> {
+    assert_eq!((bits.len(), offsets.len()), (column.rows(), column.rows() + 1));
+    let planes = DeviceColumn::allocate(worker, offsets)?;
+    let arguments = (column.layout(), worker.upload(bits)?.address(), planes.layout());
+    // SAFETY: there is a bit for each row, and the caller vouches for its room.
+    unsafe {
+        worker.launch(&PLANE_TILES, column.tile_grid(), arguments)?;
+        worker.launch(&PLANE_ROWS, column.row_grid(), arguments)?;
+    }
+    Ok(planes)
 }

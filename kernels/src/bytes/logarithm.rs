@@ -2,13 +2,13 @@
 //!
 //! With `weight(c) = c * log2(c)`, the entropy of `n` bytes is
 //! `(weight(n) - sum of weight(count)) / n`. Weights are integers, and only the last step divides.
-//! bytes.cu repeats these functions operation for operation.
+//! counts.cuh repeats these functions operation for operation.
 
-use super::Counts;
+use super::BINS;
 use crate::device::cuda_constant;
 
-const FRACTION_BITS: usize = cuda_constant(super::gpu::SOURCE, "FRACTION_BITS");
-const SERIES_TERMS: usize = cuda_constant(super::gpu::SOURCE, "SERIES_TERMS");
+const FRACTION_BITS: usize = cuda_constant(include_str!("counts.cuh"), "FRACTION_BITS");
+const SERIES_TERMS: usize = cuda_constant(include_str!("counts.cuh"), "SERIES_TERMS");
 const ONE: f64 = (1u64 << FRACTION_BITS) as f64;
 
 /// From 0 up to and including 4 KiB.
@@ -46,7 +46,7 @@ const fn log2(count: u64) -> u64 {
 }
 
 #[inline]
-pub(super) fn weight(count: u64) -> u128 {
+fn weight(count: u64) -> u128 {
     match WEIGHTS.get(count as usize) {
         Some(&weight) => weight.into(),
         None => u128::from(count) * u128::from(log2(count)),
@@ -64,9 +64,17 @@ pub(super) fn entropy_from_weights(bytes: u64, weights: u128) -> f64 {
     (bits / (bytes as f64 * ONE)).min(8.0)
 }
 
-pub(super) fn entropy_from_counts(counts: &Counts) -> f64 {
-    let weights = counts.iter().map(|&count| weight(count)).sum();
-    entropy_from_weights(counts.iter().sum(), weights)
+#[inline]
+pub(super) fn entropy_from_counts<T: Copy + Into<u64>>(counts: &[T; BINS]) -> f64 {
+    let counts = counts.iter().map(|&count| count.into());
+    let bytes = counts.clone().sum::<u64>();
+    let weights = if bytes < TABLED_COUNTS as u64 {
+        // Every count is in the table, and the sum is at most the weight of the length.
+        counts.map(|count| WEIGHTS[count as usize]).sum::<u64>().into()
+    } else {
+        counts.map(weight).sum()
+    };
+    entropy_from_weights(bytes, weights)
 }
 
 #[cfg(test)]
@@ -84,7 +92,7 @@ mod tests {
 
     #[test]
     fn flat_and_constant_counts_are_exact_at_any_size() {
-        for count in [1, 3, 4095, 4097, 1_000_003, (1 << 32) + 7, (1 << 44) - 1] {
+        for count in [1u64, 3, 4095, 4097, 1_000_003, (1 << 32) + 7, (1 << 44) - 1] {
             assert_eq!(entropy_from_counts(&[count; 256]), 8.0);
             let mut constant = [0; 256];
             constant[7] = count;

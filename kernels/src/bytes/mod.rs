@@ -1,9 +1,15 @@
-//! Statistics of the bytes in a value.
+//! Statistics of the bytes in a value, and what can be found in it or cut from it.
 
 mod cpu;
+mod file_type;
 mod gpu;
 mod histograms;
 mod logarithm;
+mod plane;
+mod profile;
+mod signatures;
+mod slices;
+mod stats;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -11,10 +17,16 @@ use std::sync::Arc;
 use arrow_array::{Array, ArrayRef, Float64Array, Int64Array};
 use arrow_buffer::NullBuffer;
 
+pub use file_type::file_type;
 pub use histograms::Histograms;
+pub use plane::bit_plane;
+pub use profile::entropy_profile;
+pub use signatures::{Patterns, find_signatures};
+pub use slices::{byte_find, byte_slice};
+pub use stats::{Weights, byte_score, byte_stats};
 
 use crate::column::{Column, Values, list_array, list_items, reserved};
-use crate::device::{DeviceColumn, Module, Worker, tile_count};
+use crate::device::{DeviceColumn, Module, Worker};
 use crate::executor::Job;
 use crate::{Executor, Result};
 
@@ -84,7 +96,7 @@ impl Job<1> for Entropy {
     }
 
     fn device_bytes(&self, rows: Range<usize>, bytes: usize) -> usize {
-        rows.len() * size_of::<f64>() + tile_count(bytes) * size_of::<Counts>()
+        gpu::entropy_bytes(rows.len(), bytes)
     }
 
     fn on_gpu(

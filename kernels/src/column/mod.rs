@@ -1,6 +1,7 @@
 //! Arrow's byte arrays as kernels read and return them. No other module matches on array types.
 
 mod output;
+mod sources;
 mod values;
 
 use arrow_array::{Array, ArrayRef, UInt64Array, cast::AsArray};
@@ -9,8 +10,10 @@ use arrow_schema::DataType;
 
 pub use output::bytes_result_type;
 pub(crate) use output::{
-    bytes_array, check_view_length, grow, list_array, list_items, reserved, text_array,
+    bytes_array, check_text_length, check_view_length, grow, list_array, list_items, reserved,
+    text_array,
 };
+pub(crate) use sources::{INLINE_BYTES, MAX_BLOCK_BYTES, Sources};
 pub(crate) use values::Values;
 
 use crate::{Choice, Error, Result};
@@ -68,10 +71,18 @@ impl<'a> Column<'a> {
     /// For a function that also takes `choice`. If that differs by row, equal entries of a
     /// dictionary need not give equal results, so each row is a value of its own.
     pub fn with_choice<T>(array: &'a dyn Array, choice: Choice<T>) -> Result<Self> {
-        let Choice::Each(choices) = choice else { return Self::new(array) };
-        same_rows(array.len(), choices.len())?;
-        let chosen: NullBuffer = choices.iter().map(Option::is_some).collect();
-        Ok(Self { values: Values::new(array)?.masked(Some(&chosen)), keys: None })
+        Self::with_choices(array, &[choice])
+    }
+
+    pub fn with_choices<T>(array: &'a dyn Array, choices: &[Choice<T>]) -> Result<Self> {
+        let mut each_row = None;
+        for choice in choices {
+            let Choice::Each(choices) = choice else { continue };
+            same_rows(array.len(), choices.len())?;
+            let chosen: NullBuffer = choices.iter().map(Option::is_some).collect();
+            each_row = Some(each_row.map_or_else(|| Values::new(array), Ok)?.masked(Some(&chosen)));
+        }
+        each_row.map_or_else(|| Self::new(array), |values| Ok(Self { values, keys: None }))
     }
 
     /// The number of rows in the array.

@@ -36,13 +36,18 @@ pub(crate) fn grow<T>(vector: &mut Vec<T>, items: usize) -> Result<()> {
 
 /// A Utf8 array, or an error where Arrow would panic.
 pub(crate) fn text_array(rows: &[Option<impl AsRef<str>>]) -> Result<ArrayRef> {
-    let bytes: usize = rows.iter().flatten().map(|text| text.as_ref().len()).sum();
-    if bytes as u64 > MAX_OFFSET {
+    check_text_length(rows.iter().flatten().map(|text| text.as_ref().len() as u64).sum())?;
+    Ok(Arc::new(rows.iter().map(Option::as_ref).collect::<StringArray>()))
+}
+
+/// Checks that one Utf8 array can hold this much text in all.
+pub(crate) fn check_text_length(bytes: u64) -> Result<()> {
+    if bytes > MAX_OFFSET {
         return Err(Error::TooLarge(format!(
-            "{bytes} bytes of text do not fit one Utf8 array, which holds {MAX_OFFSET}"
+            "one batch's text does not fit a Utf8 array, which holds {MAX_OFFSET} bytes"
         )));
     }
-    Ok(Arc::new(rows.iter().map(Option::as_ref).collect::<StringArray>()))
+    Ok(())
 }
 
 /// Wraps values that lie end to end in `data`, without a copy, as one of the

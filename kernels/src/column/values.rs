@@ -146,6 +146,16 @@ impl<'a> Values<'a> {
         &self.offsets
     }
 
+    /// Offsets for results whose size is `size(row, its length)`.
+    pub fn running_total(&self, size: impl Fn(usize, u64) -> u64) -> Vec<u64> {
+        let mut end = 0;
+        let ends = self.offsets.windows(2).enumerate().map(|(row, bounds)| {
+            end += size(row, bounds[1] - bounds[0]);
+            end
+        });
+        std::iter::once(0).chain(ends).collect()
+    }
+
     /// The total length of `rows`.
     pub fn bytes(&self, rows: Range<usize>) -> usize {
         (self.offsets[rows.end] - self.offsets[rows.start]) as usize

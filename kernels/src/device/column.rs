@@ -65,6 +65,14 @@ impl<'w> DeviceColumn<'w> {
         Ok(Self::new(data.address(), worker.upload(offsets)?.address(), offsets))
     }
 
+    /// The same bytes, cut into other rows.
+    pub fn recut(&self, worker: &'w Worker, offsets: &[u64]) -> Result<Self> {
+        assert!(
+            offsets.is_sorted() && offsets[offsets.len() - 1] - offsets[0] == self.layout.bytes
+        );
+        Ok(Self::new(self.layout.data, worker.upload(offsets)?.address(), offsets))
+    }
+
     fn new(data: Address, device_offsets: Address, offsets: &[u64]) -> Self {
         let lengths = offsets.windows(2).map(|bounds| bounds[1] - bounds[0]);
         // The top bit of the difference compares in a way that vectorizes on any processor.

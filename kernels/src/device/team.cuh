@@ -46,6 +46,12 @@ struct Team {
     return value;
   }
 
+  template <class T>
+  __device__ T greatest(T value) const {
+    for (u32 step = lanes / 2; step > 0; step /= 2) value = max(value, from(rank ^ step, value));
+    return value;
+  }
+
   // The team's own `words` of the launch's shared memory, cleared.
   __device__ u32* cleared_shared(u32 words) const {
     extern __shared__ u32 shared[];

@@ -7,32 +7,13 @@
 
 #pragma once
 
-#include "device/column.cuh"
+#include "device/words.cuh"
 
 // U+1100, where the alphabets from Latin to Georgian end.
 constexpr u32 PLAIN_UNITS_END = 4352;
 
 // Room for the totals of one long row. A set of counters has those from its `FIRST` on.
 constexpr u32 SLOT_COUNTERS = 18;
-
-constexpr u64 EACH_BYTE = 0x0101010101010101;
-constexpr u64 HIGH_BITS = 0x80 * EACH_BYTE;
-
-// `word` with `filler` for each byte after the first `left`.
-__device__ inline u64 padded(u64 word, u64 left, u8 filler) {
-  const u64 beyond = left < 8 ? ~0ull << (8 * left) : 0;
-  return (word & ~beyond) | (filler * EACH_BYTE & beyond);
-}
-
-// Sets the top bit of each byte that lies between two limits on the same side of 80.
-__device__ inline u64 between(u64 word, u8 low, u8 high) {
-  const u64 rest = word & ~HIGH_BITS, half = low < 0x80 ? ~word : word;
-  const u64 from_low = rest + (0x80 - low % 0x80) * EACH_BYTE;
-  const u64 past_high = rest + (0x7f - high % 0x80) * EACH_BYTE;
-  return half & from_low & ~past_high & HIGH_BITS;
-}
-
-__device__ inline u64 equal(u64 word, u8 byte) { return between(word, byte, byte); }
 
 struct Histogram {
   static constexpr u32 FIRST = 0;
@@ -57,17 +38,9 @@ struct Bytes {
   enum { CONTROLS, EBCDIC_SPACES, JAPANESE_SHIFTS, HIGH, UTF8_ERRORS, UTF8_WHOLE, COUNTERS };
 
   __device__ static void count_utf8(u64 word, u64 next, i32* counts) {
-    const u64 continued = between(word, 0x80, 0xbf), continued_next = between(next, 0x80, 0xbf);
-    const auto followed = [&](u32 distance) { return slide(continued, continued_next, distance); };
-    const u64 second = slide(word, next, 1);
-    const u64 from_a0 = second << 2, from_90 = second << 2 | second << 3;
-    // These would be overlong, surrogates or beyond U+10FFFF.
-    const u64 out_of_range = (equal(word, 0xe0) & ~from_a0) | (equal(word, 0xed) & from_a0) |
-                             (equal(word, 0xf0) & ~from_90) | (equal(word, 0xf4) & from_90);
-    const u64 good = followed(1) & ~out_of_range;
-    const i32 two = __popcll(between(word, 0xc2, 0xdf) & good);
-    const i32 three = __popcll(between(word, 0xe0, 0xef) & good & followed(2));
-    const i32 four = __popcll(between(word, 0xf0, 0xf4) & good & followed(2) & followed(3));
+    const Utf8Leads leads(word, next);
+    const i32 two = __popcll(leads.whole[0]), three = __popcll(leads.whole[1]);
+    const i32 four = __popcll(leads.whole[2]);
     const i32 high = __popcll(word & HIGH_BITS);
     counts[HIGH] += high;
     counts[UTF8_ERRORS] += high - 2 * two - 3 * three - 4 * four;

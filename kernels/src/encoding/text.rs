@@ -7,21 +7,15 @@ use arrow_array::builder::make_view;
 use arrow_array::{Array, ArrayRef, StringViewArray};
 use arrow_buffer::{Buffer, NullBufferBuilder};
 
+use crate::column::{INLINE_BYTES, MAX_BLOCK_BYTES, Sources};
 use crate::{Error, Options, Result};
-
-/// A view holds text up to this long itself.
-const INLINE_BYTES: usize = 12;
-
-/// Arrow reads the lengths and offsets of views as signed 32-bit numbers.
-const MAX_BLOCK_BYTES: usize = i32::MAX as usize;
 
 /// New text moves on to another block after this much, which keeps reallocations small.
 const FULL_BLOCK_BYTES: usize = 1 << 20;
 
 pub(super) struct TextBuilder {
     options: Options,
-    /// The input's buffers by address, each with the block that was last cut from it.
-    sources: Vec<(Buffer, Option<usize>)>,
+    sources: Sources,
     views: Vec<u128>,
     nulls: NullBufferBuilder,
     blocks: Vec<Buffer>,
@@ -34,23 +28,11 @@ pub(super) struct TextBuilder {
     total_bytes: u64,
 }
 
-/// Where `text` starts in `buffer`, if it lies there.
-fn offset_in(buffer: &Buffer, text: &str) -> Option<usize> {
-    let offset = text.as_ptr().addr().checked_sub(buffer.as_ptr().addr())?;
-    (offset + text.len() <= buffer.len()).then_some(offset)
-}
-
 impl TextBuilder {
     pub fn new(input: &dyn Array, rows: usize, options: Options) -> Self {
-        let (mut sources, mut pending) = (Vec::new(), vec![input.to_data()]);
-        while let Some(data) = pending.pop() {
-            sources.extend(data.buffers().iter().map(|buffer| (buffer.clone(), None)));
-            pending.extend_from_slice(data.child_data());
-        }
-        sources.sort_by_key(|(buffer, _)| buffer.as_ptr());
         Self {
             options,
-            sources,
+            sources: Sources::new(input),
             views: Vec::with_capacity(rows),
             nulls: NullBufferBuilder::new(rows),
             blocks: Vec::new(),
@@ -73,31 +55,11 @@ impl TextBuilder {
     /// Adds a row, without a copy if it lies in the input.
     pub fn share(&mut self, text: &str) -> Result<()> {
         self.check(text.len())?;
-        let place = if text.len() <= INLINE_BYTES { Some((0, 0)) } else { self.locate(text) };
-        match place {
-            Some((block, offset)) => {
-                self.push(make_view(text.as_bytes(), block as u32, offset as u32));
-            }
+        match self.sources.view(text.as_bytes(), &mut self.blocks) {
+            Some(view) => self.push(view),
             None => self.extend(text).map(|()| self.end())?,
         }
         Ok(())
-    }
-
-    /// A block that holds `text`, and the offset there.
-    fn locate(&mut self, text: &str) -> Option<(usize, usize)> {
-        let before = self.sources.partition_point(|(buffer, _)| buffer.as_ptr() <= text.as_ptr());
-        let mut nearest = self.sources[..before].iter_mut().rev();
-        let ((source, block), offset) =
-            nearest.find_map(|source| offset_in(&source.0, text).map(|at| (source, at)))?;
-        if let Some(index) = *block
-            && let Some(offset) = offset_in(&self.blocks[index], text)
-        {
-            return Some((index, offset));
-        }
-        let start = if offset + text.len() <= MAX_BLOCK_BYTES { 0 } else { offset };
-        let length = MAX_BLOCK_BYTES.min(source.len() - start);
-        self.blocks.push(source.slice_with_length(start, length));
-        Some((*block.insert(self.blocks.len() - 1), offset - start))
     }
 
     /// Adds to the unfinished row.

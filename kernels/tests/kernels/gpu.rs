@@ -43,9 +43,14 @@ fn run_all(executor: &mut Executor, values: &[Vec<u8>]) -> Vec<ArrayRef> {
     let groups: Vec<_> = (0..array.len()).map(|row| row % 7).collect();
     grouped.add(executor, &array, Some(&groups)).unwrap();
 
+    let patterns = bytes::Patterns::new(&binary(["of ", "of a", "\0"])).unwrap();
     let results = [
         bytes::entropy(executor, &array),
         bytes::byte_histogram(executor, &array),
+        bytes::byte_stats(executor, &array),
+        bytes::entropy_profile(executor, &array, 1000),
+        bytes::bit_plane(executor, &array, 5),
+        bytes::find_signatures(executor, &array, &patterns),
         grouped.into_lists(),
         snappy::decode(executor, &blocks, snappy::Format::Raw),
         encoding::encoding_id(executor, &array, Method::Auto),

@@ -9,7 +9,7 @@ mod reference;
 mod sketch;
 mod snappy;
 
-use bytefusion_kernels::{Executor, Options};
+use bytefusion_kernels::{Device, Executor, Options};
 
 fn options() -> Options {
     let mut options = Options::default();
@@ -17,6 +17,12 @@ fn options() -> Options {
         options.device = device.parse().unwrap();
     }
     options
+}
+
+fn on_cpu() -> Executor {
+    let mut options = Options::default();
+    options.device = Device::Cpu;
+    Executor::new(options)
 }
 
 fn executor() -> Executor {

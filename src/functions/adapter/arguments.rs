@@ -131,6 +131,10 @@ impl Arguments<'_> {
         Ok(Integers::Each(integers.as_primitive::<Int64Type>().iter().collect()))
     }
 
+    pub fn is_given(&self, index: usize) -> bool {
+        index < self.values.len()
+    }
+
     /// Whether an argument is given, and is an integer.
     pub fn is_integer(&self, index: usize) -> bool {
         self.values.get(index).is_some_and(|value| !is_bytes(&value.data_type()))

@@ -1,7 +1,8 @@
 use std::fmt;
 use std::hash::{Hash, Hasher};
 
-use bytefusion_kernels::{self as kernels, is_bytes};
+use bytefusion_kernels::{self as kernels, Executor, is_bytes};
+use datafusion::arrow::array::{Array, ArrayRef, NullArray};
 use datafusion::arrow::datatypes::{DataType, FieldRef};
 use datafusion::common::{ScalarValue, plan_datafusion_err, plan_err};
 use datafusion::error::Result;
@@ -12,6 +13,13 @@ use super::arguments::Constants;
 /// The result's type, for argument types that have been checked. An error here, about a constant,
 /// is a planning error.
 pub(crate) type Plan = fn(&[DataType], &Constants) -> kernels::Result<DataType>;
+
+/// For a [`Plan`]: has a kernel check its constants and give its type, by running it on no rows.
+pub(crate) fn type_without_rows(
+    kernel: impl FnOnce(&mut Executor, &dyn Array) -> kernels::Result<ArrayRef>,
+) -> kernels::Result<DataType> {
+    Ok(kernel(&mut Executor::default(), &NullArray::new(0))?.data_type().clone())
+}
 
 pub(super) fn types_of(fields: &[FieldRef]) -> Vec<DataType> {
     fields.iter().map(|field| field.data_type().clone()).collect()

@@ -9,5 +9,5 @@ mod scalar;
 
 pub(super) use aggregate::{Aggregate, GroupState, Retract, Rows};
 pub(super) use arguments::{Arguments, Constants};
-pub(super) use definition::{Definition, Parameter, Runs, Takes};
+pub(super) use definition::{Definition, Parameter, Runs, Takes, type_without_rows};
 pub(super) use scalar::Scalar;

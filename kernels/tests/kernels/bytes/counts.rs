@@ -3,11 +3,11 @@ use std::sync::Arc;
 use arrow_array::types::{Float64Type, Int64Type};
 use arrow_array::{Array, DictionaryArray, Int32Array, UInt8Array};
 use bytefusion_kernels::bytes::{Histograms, byte_histogram, byte_length, entropy};
-use bytefusion_kernels::{Device, Error, Executor, Options};
+use bytefusion_kernels::{Error, Executor};
 use proptest::prelude::*;
 
 use crate::columns::*;
-use crate::{executor, options, reference};
+use crate::{executor, on_cpu, options, reference};
 
 fn entropies(executor: &mut Executor, array: &dyn Array) -> Vec<Option<f64>> {
     numbers::<Float64Type>(&entropy(executor, array).unwrap())
@@ -28,12 +28,10 @@ proptest! {
 
     #[test]
     fn entropy_is_the_textbook_value_and_has_the_bits_of_the_cpu(rows in rows()) {
-        let mut cpu = Options::default();
-        cpu.device = Device::Cpu;
         for array in layouts(&rows) {
             let found = entropies(&mut executor(), &array);
             assert_close(&found, &expected(&rows, reference::entropy));
-            assert_eq!(found, entropies(&mut Executor::new(cpu), &array));
+            assert_eq!(found, entropies(&mut on_cpu(), &array));
         }
     }
 

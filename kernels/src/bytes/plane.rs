@@ -1,0 +1,85 @@
+use std::ops::Range;
+
+use arrow_array::{Array, ArrayRef};
+use multiversion::multiversion;
+
+use super::gpu;
+use crate::column::{Column, Values, bytes_array, reserved};
+use crate::device::{DeviceColumn, Module, Worker};
+use crate::executor::Job;
+use crate::{Choice, Executor, Result, bytes_result_type};
+
+/// Bit number `bit` of every byte, as the input's [`bytes_result_type`]. The bits are packed with
+/// the first one highest, and the last byte is padded with zeros.
+pub fn bit_plane<'a>(
+    executor: &mut Executor,
+    array: &dyn Array,
+    bit: impl Into<Choice<'a, i64>>,
+) -> Result<ArrayRef> {
+    let bit = bit.into();
+    let column = Column::with_choice(array, bit)?;
+    let values = &column.values;
+    bit.check("bit", 0..=7, values)?;
+    let offsets = values.running_total(|_, bytes| bytes.div_ceil(8));
+    executor.check_output(column.total(|value| offsets[value + 1] - offsets[value]))?;
+
+    let bits: Vec<_> = (0..values.len()).map(|row| bit.get(row).unwrap_or(0) as u8 % 8).collect();
+    let data = reserved(offsets[values.len()] as usize)?;
+    let mut job = Planes { bits: &bits, offsets: &offsets, data };
+    executor.run(&mut job, [values])?;
+    let data_type = bytes_result_type(array.data_type());
+    column.expand(bytes_array(&data_type, job.data, &offsets, values.nulls().cloned())?)
+}
+
+struct Planes<'a> {
+    bits: &'a [u8],
+    offsets: &'a [u64],
+    data: Vec<u8>,
+}
+
+impl Job<1> for Planes<'_> {
+    const MODULE: &'static Module = &gpu::MODULE;
+
+    fn name(&self) -> &'static str {
+        "bit_plane"
+    }
+
+    fn on_cpu(&mut self, [values]: [&Values; 1], rows: Range<usize>) -> Result<()> {
+        self.data.truncate(self.offsets[rows.start] as usize);
+        for row in rows {
+            pack(values.get(row), self.bits[row], &mut self.data);
+        }
+        Ok(())
+    }
+
+    fn device_bytes(&self, rows: Range<usize>, _: usize) -> usize {
+        let bytes = self.offsets[rows.end] - self.offsets[rows.start];
+        DeviceColumn::footprint(rows.len(), bytes as usize) + rows.len()
+    }
+
+    fn on_gpu(
+        &mut self,
+        worker: &Worker,
+        [column]: [&DeviceColumn; 1],
+        rows: Range<usize>,
+    ) -> Result<()> {
+        let offsets = &self.offsets[rows.start..=rows.end];
+        // SAFETY: `bit_plane` made the offsets from the lengths of these rows.
+        let planes = unsafe { gpu::planes(worker, column, &self.bits[rows], offsets) }?;
+        worker.download(&planes.data(), &mut self.data)
+    }
+}
+
+#[multiversion(targets("x86_64+avx2"))]
+fn pack(value: &[u8], bit: u8, plane: &mut Vec<u8>) {
+    // The product gathers the lowest bit of each byte in its top byte, without carries.
+    let packed = |word: &[u8; 8]| {
+        let bits = u64::from_le_bytes(*word) >> bit & 0x0101_0101_0101_0101;
+        (bits.wrapping_mul(0x8040_2010_0804_0201) >> 56) as u8
+    };
+    let (words, rest) = value.as_chunks();
+    plane.extend(words.iter().map(packed));
+    if !rest.is_empty() {
+        plane.push(packed(&std::array::from_fn(|index| rest.get(index).copied().unwrap_or(0))));
+    }
+}

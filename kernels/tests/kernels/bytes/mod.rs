@@ -1,0 +1,5 @@
+mod counts;
+mod outside;
+mod plain;
+mod search;
+mod stats;

@@ -1,0 +1,23 @@
+use bytefusion_kernels::bytes;
+use datafusion::arrow::datatypes::DataType;
+
+use crate::functions::adapter::{Definition, Parameter, Runs, Scalar};
+
+pub(crate) static BYTE_FIND: Scalar = Scalar {
+    definition: Definition {
+        name: "byte_find",
+        family: super::FAMILY,
+        description: "The position of the first match, counted from 0, or NULL if there is none. \
+            An empty needle is found at 0.",
+        parameters: &[
+            Parameter::VALUE,
+            Parameter::bytes("needle", "Binary or text. It may differ per row."),
+        ],
+        runs: Runs::OnCpu,
+        example: "SELECT byte_find(x'00ff4d5a', 'MZ') AS found, byte_find('abc', 'x') AS missing;",
+    },
+    plan: |_, _| Ok(DataType::Int64),
+    run: |executor, arguments| {
+        bytes::byte_find(executor, &arguments.column(0)?, &arguments.column(1)?)
+    },
+};
