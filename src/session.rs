@@ -48,7 +48,7 @@ impl SessionOptions {
     ) -> Result<T> {
         let mut executor = Executor::new(self.settings.kernels);
         let result = work(&mut executor);
-        self.stats.record(function, &executor);
+        self.stats.record(function, [executor.cpu_usage(), executor.gpu_usage()]);
         result.map_err(|error| execution_error(function, error))
     }
 }

@@ -18,6 +18,7 @@ use datafusion::error::Result;
 pub struct Settings {
     pub(crate) kernels: Options,
     pub(crate) skip_unreadable: bool,
+    fusion: bool,
     pub(crate) readers: bool,
     pub(crate) optimizer_rules: bool,
 }
@@ -28,6 +29,7 @@ impl Default for Settings {
         Self {
             kernels: Options::default(),
             skip_unreadable: false,
+            fusion: true,
             readers: true,
             optimizer_rules: true,
         }
@@ -81,16 +83,27 @@ impl Settings {
         self
     }
 
+    /// Whether calls on one column are computed together, and each only once. By default they are.
+    pub fn with_fusion(mut self, fusion: bool) -> Self {
+        self.fusion = fusion;
+        self
+    }
+
     /// Leaves out the readers, for an app that serves untrusted SQL. No statement can undo this.
     pub fn without_readers(mut self) -> Self {
         self.readers = false;
         self
     }
 
-    /// Leaves out the optimizer rules, so that a similarity join runs as a plain nested loop.
+    /// Leaves out the optimizer rules, so that nothing is fused and a similarity join runs as a
+    /// plain nested loop.
     pub fn without_optimizer_rules(mut self) -> Self {
         self.optimizer_rules = false;
         self
+    }
+
+    pub(crate) fn fuses(&self) -> bool {
+        self.fusion && self.optimizer_rules
     }
 
     pub(crate) fn set(&mut self, name: &str, value: &str) -> Result<()> {
@@ -123,7 +136,7 @@ struct Setting {
     set: fn(&mut Settings, &str) -> Result<(), String>,
 }
 
-const SETTINGS: [Setting; 5] = [
+const SETTINGS: [Setting; 6] = [
     Setting {
         name: "device",
         description: "`auto` uses the GPU where it is faster, and the CPU when there is none or it \
@@ -160,14 +173,7 @@ const SETTINGS: [Setting; 5] = [
         description: "Whether readers warn about a file that they cannot read and go on, instead \
             of failing with its name.",
         get: |settings| settings.skip_unreadable.to_string(),
-        set: |settings, value| {
-            settings.skip_unreadable = match value.to_ascii_lowercase().as_str() {
-                "true" | "1" => true,
-                "false" | "0" => false,
-                _ => return Err(format!("unknown value '{value}'; use 'true' or 'false'")),
-            };
-            Ok(())
-        },
+        set: |settings, value| parse_switch(value).map(|skip| settings.skip_unreadable = skip),
     },
     Setting {
         name: "max_output_bytes",
@@ -178,7 +184,21 @@ const SETTINGS: [Setting; 5] = [
             parse_size(value).map(|size| settings.kernels.max_output_bytes = size)
         },
     },
+    Setting {
+        name: "fusion",
+        description: "Whether calls on one column are computed together, and each only once.",
+        get: |settings| settings.fusion.to_string(),
+        set: |settings, value| parse_switch(value).map(|fusion| settings.fusion = fusion),
+    },
 ];
+
+fn parse_switch(text: &str) -> Result<bool, String> {
+    match text.to_ascii_lowercase().as_str() {
+        "true" | "1" => Ok(true),
+        "false" | "0" => Ok(false),
+        _ => Err(format!("unknown value '{text}'; use 'true' or 'false'")),
+    }
+}
 
 fn parse_size(text: &str) -> Result<u64, String> {
     let size = parse_size::Config::new().with_binary().parse_size(text);

@@ -1,6 +1,6 @@
 use std::collections::BTreeMap;
 
-use bytefusion_kernels::{Executor, Usage};
+use bytefusion_kernels::Usage;
 use parking_lot::Mutex;
 
 /// A session's running totals, by function and device.
@@ -17,8 +17,8 @@ pub(crate) struct Total {
 
 impl Stats {
     /// A call that used both devices counts under each.
-    pub fn record(&self, function: &'static str, executor: &Executor) {
-        for (device, usage) in [("cpu", executor.cpu_usage()), ("gpu", executor.gpu_usage())] {
+    pub fn record(&self, function: &'static str, [cpu, gpu]: [Usage; 2]) {
+        for (device, usage) in [("cpu", cpu), ("gpu", gpu)] {
             if usage != Usage::default() {
                 let mut totals = self.0.lock();
                 let first = Total { function, device, ..Total::default() };

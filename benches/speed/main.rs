@@ -6,6 +6,7 @@
 mod baselines;
 mod ceilings;
 mod cold;
+mod fusion;
 mod genomes;
 mod legacy;
 mod measure;
@@ -62,11 +63,18 @@ const OTHERS: &[Query] = &[
     Query { name: "bit_plane", sql: "SELECT bit_plane(b, 0) FROM t", baseline: None },
 ];
 
-const SNAPPY: &[Query] = &[Query {
-    name: "snappy_decode",
-    sql: "SELECT snappy_decode(b) FROM t",
-    baseline: Some("SELECT snap_decode(b) FROM t"),
-}];
+const SNAPPY: &[Query] = &[
+    Query {
+        name: "snappy_decode",
+        sql: "SELECT snappy_decode(b) FROM t",
+        baseline: Some("SELECT snap_decode(b) FROM t"),
+    },
+    Query {
+        name: "entropy(snappy_decode)",
+        sql: "SELECT entropy(snappy_decode(b)) FROM t",
+        baseline: Some("SELECT four_table_entropy(snap_decode(b)) FROM t"),
+    },
+];
 
 const FRAMED: &[Query] = &[Query {
     name: "snappy_decode",
@@ -148,6 +156,9 @@ async fn main() -> Result<()> {
         }
     }
     legacy::report(wanted, link.as_mut()).await?;
+    if wanted("fusion") {
+        fusion::report(&corpus, link.is_some()).await?;
+    }
     if wanted("snappy kernel") && link.is_some() {
         snappy_kernel::report(&corpus);
     }

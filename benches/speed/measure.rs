@@ -48,7 +48,10 @@ impl Digest {
     }
 }
 
-pub struct Session(SessionContext);
+pub struct Session {
+    ctx: SessionContext,
+    pub fuses: bool,
+}
 
 impl Session {
     /// A session with these partitions as its table `t`.
@@ -59,7 +62,7 @@ impl Session {
             Arc::new(MemTable::try_new(partitions[0][0].schema(), partitions)?),
         )?;
         crate::baselines::register(&ctx);
-        Ok(Self(ctx))
+        Ok(Self { ctx, fuses: true })
     }
 
     pub async fn digest(&self, device: Device, sql: &str) -> Result<Digest> {
@@ -79,9 +82,12 @@ impl Session {
         sql: &str,
         take: fn(&mut Digest, &RecordBatch) -> Result<()>,
     ) -> Result<Digest> {
-        bytefusion::register(&self.0, Settings::from_env()?.with_device(device))?;
-        let plan = self.0.sql(sql).await?.create_physical_plan().await?;
-        let tasks: Vec<_> = execute_stream_partitioned(plan, self.0.task_ctx())?
+        bytefusion::register(
+            &self.ctx,
+            Settings::from_env()?.with_device(device).with_fusion(self.fuses),
+        )?;
+        let plan = self.ctx.sql(sql).await?.create_physical_plan().await?;
+        let tasks: Vec<_> = execute_stream_partitioned(plan, self.ctx.task_ctx())?
             .into_iter()
             .map(|partition| {
                 tokio::spawn(

@@ -16,6 +16,9 @@
 
 pub mod bytes;
 pub mod encoding;
+/// For the `bytefusion` crate. It is no part of the API, and may change in any release.
+#[doc(hidden)]
+pub mod fusion;
 pub mod sketch;
 pub mod snappy;
 
@@ -29,7 +32,7 @@ mod join;
 mod names;
 
 pub use choice::Choice;
-pub use column::{bytes_result_type, is_bytes};
+pub use column::{Input, bytes_result_type, is_bytes};
 pub use device::{GpuInfo, gpus};
 pub use error::{Error, Result};
 pub use executor::{Device, Executor, Options, Usage};

@@ -11,11 +11,13 @@
 mod adapter;
 mod bytes;
 mod encoding;
+mod fused;
 mod sketch;
 mod snappy;
 
 use datafusion::logical_expr::{AggregateUDF, Expr, ScalarUDF};
 
+pub(crate) use fused::{Call, ProgramBuilder, cannot_fail, is_fusible_aggregate};
 pub(crate) use sketch::{compares_sketches, measure_of};
 
 /// Defines the list of functions to register, and the builders of each.

@@ -1,5 +1,7 @@
 //! Optimizer rules, and the plan nodes that they put in.
 
+mod early_calls;
+mod fusion;
 mod similarity;
 
 use std::sync::Arc;
@@ -8,10 +10,12 @@ use datafusion::error::Result;
 use datafusion::execution::{FunctionRegistry, SessionState, SessionStateBuilder};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 
+use early_calls::EarlyCalls;
+use fusion::FusionRule;
 use similarity::{EarlyMeasures, SimilarityJoinRule};
 
-/// Adds the rules that a builder lacks. The physical one runs after DataFusion's own, so its node
-/// has the properties of the one that it replaces.
+/// Adds the rules that a builder lacks. The physical ones run after DataFusion's own, so they see
+/// which rows each call really gets, and their nodes keep the properties of those that they replace.
 pub(crate) fn with_rules(mut builder: SessionStateBuilder) -> SessionStateBuilder {
     let mut present = builder.physical_optimizer_rules().clone().unwrap_or_default();
     present.extend(builder.physical_optimizers().iter().flat_map(|all| all.rules.clone()));
@@ -20,7 +24,9 @@ pub(crate) fn with_rules(mut builder: SessionStateBuilder) -> SessionStateBuilde
     }
     builder
         .with_analyzer_rule(Arc::new(EarlyMeasures))
+        .with_analyzer_rule(Arc::new(EarlyCalls))
         .with_physical_optimizer_rule(Arc::new(SimilarityJoinRule))
+        .with_physical_optimizer_rule(Arc::new(FusionRule))
 }
 
 fn has_rules(present: &[Arc<dyn PhysicalOptimizerRule + Send + Sync>]) -> bool {

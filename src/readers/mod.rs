@@ -18,6 +18,9 @@ use datafusion::datasource::physical_plan::FileOpener;
 use datafusion::error::Result;
 use datafusion::logical_expr::Expr;
 
+pub(crate) use source::{is_blob_scan, is_scan, taken_apart};
+pub(crate) use table::is_table;
+
 use crate::NamedTableFunction;
 
 pub(crate) fn all() -> [NamedTableFunction; 3] {

@@ -9,17 +9,19 @@ use datafusion::arrow::compute::{cast, filter_record_batch};
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::datasource::physical_plan::{FileOpener, FileScanConfig, FileSource};
+use datafusion::datasource::source::DataSourceExec;
 use datafusion::datasource::table_schema::TableSchema;
 use datafusion::error::Result;
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::projection::ProjectionExprs;
 use datafusion::physical_expr_common::physical_expr::fmt_sql;
 use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
-use datafusion::physical_plan::{DisplayFormatType, apply_expression_roots};
+use datafusion::physical_plan::{DisplayFormatType, ExecutionPlan, apply_expression_roots};
 use datafusion_datasource::projection::{ProjectionOpener, SplitProjection};
 use object_store::ObjectStore;
 
 use super::Reader;
+use super::blob::ReadBlob;
 
 /// What one partition of a scan is asked for.
 #[derive(Clone)]
@@ -78,6 +80,36 @@ impl ReaderSource {
             metrics: ExecutionPlanMetricsSet::new(),
         }
     }
+}
+
+fn reader_of(plan: &Arc<dyn ExecutionPlan>) -> Option<&'static dyn Reader> {
+    let (_, source) =
+        plan.downcast_ref::<DataSourceExec>()?.downcast_to_file_source::<ReaderSource>()?;
+    Some(source.reader)
+}
+
+/// Whether it is the scan of a reader, whose batches are bounded in bytes.
+pub(crate) fn is_scan(plan: &Arc<dyn ExecutionPlan>) -> bool {
+    reader_of(plan).is_some()
+}
+
+pub(crate) fn is_blob_scan(plan: &Arc<dyn ExecutionPlan>) -> bool {
+    reader_of(plan).is_some_and(|reader| reader.name() == ReadBlob.name())
+}
+
+/// A reader's source without its projection, and apart from its filter if that is `wanted`. Another
+/// source stays as it is.
+pub(crate) fn taken_apart(
+    source: &Arc<dyn FileSource>,
+    wanted: impl Fn(&Arc<dyn PhysicalExpr>) -> bool,
+) -> (Arc<dyn FileSource>, Option<Arc<dyn PhysicalExpr>>) {
+    let Some(reader) = source.downcast_ref::<ReaderSource>() else {
+        return (Arc::clone(source), None);
+    };
+    let mut bare =
+        ReaderSource { projection: SplitProjection::unprojected(&reader.schema), ..reader.clone() };
+    let filter = bare.filter.take_if(|filter| wanted(filter));
+    (Arc::new(bare), filter)
 }
 
 impl FileSource for ReaderSource {

@@ -9,9 +9,10 @@ use datafusion::catalog::{Session, TableFunctionArgs, TableFunctionImpl, TablePr
 use datafusion::common::{DFSchema, Statistics, plan_err};
 use datafusion::datasource::physical_plan::{FileGroup, FileScanConfigBuilder};
 use datafusion::datasource::source::DataSourceExec;
+use datafusion::datasource::source_as_provider;
 use datafusion::error::Result;
 use datafusion::logical_expr::utils::conjunction;
-use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
+use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableScan, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 
 use super::listing::{File, Lister};
@@ -40,6 +41,11 @@ impl TableFunctionImpl for Function {
 struct Table {
     reader: &'static dyn Reader,
     location: Location,
+}
+
+/// Whether it is the scan of a reader.
+pub(crate) fn is_table(scan: &TableScan) -> bool {
+    source_as_provider(&scan.source).is_ok_and(|provider| provider.is::<Table>())
 }
 
 #[async_trait]

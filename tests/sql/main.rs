@@ -16,6 +16,7 @@ mod texts;
 
 mod devices;
 mod embedding;
+mod fusion;
 mod join;
 mod manual;
 mod outside;

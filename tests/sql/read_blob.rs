@@ -193,10 +193,10 @@ async fn a_filter_on_content_runs_inside_the_scan() {
     let folder = Folder::with(&["aa", "ab", "ba", "cc", "dd"]);
     let ctx = session();
     let from = format!("FROM read_blob('{}') WHERE entropy(content)", folder.path(""));
-    let sql = format!("SELECT size, encoding_name(content) {from} > 0");
+    let sql = format!("SELECT size, file_type(content) {from} > 0");
     let plan = ctx.sql(&sql).await.unwrap().create_physical_plan().await.unwrap();
     assert_eq!(plan.name(), "DataSourceExec");
-    assert_eq!(lines(&ctx, &sql).await, ["2 ascii", "2 ascii"]);
+    assert_eq!(lines(&ctx, &sql).await, ["2 application/octet-stream"; 2]);
     assert_eq!(lines(&ctx, &format!("SELECT count(*) {from} = 0")).await, ["3"]);
     assert_eq!(lines(&ctx, &format!("SELECT size {from} > 0 LIMIT 2")).await, ["2", "2"]);
     let mean = format!("(SELECT avg(entropy(content)) {from} >= 0)");

@@ -4,7 +4,7 @@ use crate::device::{
     DeviceBuffer, DeviceColumn, Grid, Kernel, Module, WARP_LANES, Worker, tile_count,
 };
 
-pub(super) static MODULE: Module =
+pub(crate) static MODULE: Module =
     Module { name: "bytes", ptx: include_str!("../../ptx/bytes.ptx") };
 static ENTROPY_TILES: Kernel = MODULE.kernel(c"entropy_tiles");
 static ENTROPY_ROWS: Kernel = MODULE.kernel(c"entropy_rows");

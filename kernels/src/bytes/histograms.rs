@@ -3,6 +3,7 @@ use std::sync::Arc;
 
 use arrow_array::{Array, ArrayRef, Float64Array, cast::AsArray, types::Int64Type};
 use arrow_buffer::NullBuffer;
+use arrow_schema::DataType;
 
 use super::logarithm::entropy_from_counts;
 use super::{BINS, Counts, RowHistograms, cpu, gpu, histogram_lists};
@@ -10,7 +11,7 @@ use crate::column::{Column, Values, reserved};
 use crate::device::{DeviceColumn, Module, Worker};
 use crate::executor::Job;
 use crate::grouping::Grouping;
-use crate::{Error, Executor, Result};
+use crate::{Error, Executor, Input, Result};
 
 /// The byte counts of a number of groups: the mergeable state behind `entropy_agg` and
 /// `byte_histogram_agg`. A group that has had no value gives NULL.
@@ -34,21 +35,23 @@ impl Histograms {
     }
 
     /// Counts the bytes of each value for its group.
-    pub fn add(
+    pub fn add<'a>(
         &mut self,
         executor: &mut Executor,
-        array: &dyn Array,
+        input: impl Into<Input<'a>>,
         groups: Option<&[usize]>,
     ) -> Result<()> {
-        let grouping = Grouping::new(array.len(), groups, self.counts.len())?;
-        let values = Values::new(array)?;
+        let input = input.into();
+        let column = Column::of_rows(input)?;
+        let values = &column.values;
+        let grouping = Grouping::new(values.len(), groups, self.counts.len())?;
         for row in (0..values.len()).filter(|&row| values.is_valid(row)) {
             self.values[grouping.of(row)] += 1;
         }
         // Adding an entry's 256 counts to a row's group only pays if the entry is longer than that.
-        let is_dictionary = array.as_any_dictionary_opt().is_some();
+        let is_dictionary = matches!(input.data_type(), DataType::Dictionary(..));
         if is_dictionary && values.bytes(0..values.len()) > values.len() * BINS {
-            let column = Column::new(array)?;
+            let column = Column::new(input)?;
             let mut entries = RowHistograms(reserved(column.values.len() * BINS)?);
             executor.run(&mut entries, [&column.values])?;
             for (row, key) in column.keys.iter().flatten().enumerate() {
@@ -63,9 +66,9 @@ impl Histograms {
         }
         match grouping.is_single() {
             _ if values.len() == 0 => Ok(()),
-            true => executor.run(&mut OneGroup(&mut self.counts[0]), [&values]),
+            true => executor.run_on(&mut OneGroup(&mut self.counts[0]), &column),
             false => {
-                executor.run(&mut ManyGroups { counts: &mut self.counts, grouping }, [&values])
+                executor.run_on(&mut ManyGroups { counts: &mut self.counts, grouping }, &column)
             }
         }
     }

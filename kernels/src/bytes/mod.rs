@@ -2,19 +2,19 @@
 
 mod cpu;
 mod file_type;
-mod gpu;
+pub(crate) mod gpu;
 mod histograms;
 mod logarithm;
-mod plane;
+pub(crate) mod plane;
 mod profile;
-mod signatures;
+pub(crate) mod signatures;
 mod slices;
-mod stats;
+pub(crate) mod stats;
 
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow_array::{Array, ArrayRef, Float64Array, Int64Array};
+use arrow_array::{ArrayRef, Float64Array, Int64Array, cast::AsArray, types::Int64Type};
 use arrow_buffer::NullBuffer;
 
 pub use file_type::file_type;
@@ -28,7 +28,7 @@ pub use stats::{Weights, byte_score, byte_stats};
 use crate::column::{Column, Values, list_array, list_items, reserved};
 use crate::device::{DeviceColumn, Module, Worker};
 use crate::executor::Job;
-use crate::{Executor, Result};
+use crate::{Executor, Input, Result};
 
 const BINS: usize = 256;
 
@@ -36,8 +36,8 @@ const BINS: usize = 256;
 type Counts = [u64; BINS];
 
 /// Each value's size in bytes, as Int64.
-pub fn byte_length(executor: &mut Executor, array: &dyn Array) -> Result<ArrayRef> {
-    let values = Values::new(array)?;
+pub fn byte_length<'a>(executor: &mut Executor, input: impl Into<Input<'a>>) -> Result<ArrayRef> {
+    let values = Column::of_rows(input)?.values;
     let lengths = executor.without_kernel(values.len(), values.bytes(0..values.len()), || {
         let bounds = values.offsets().windows(2);
         bounds.map(|bounds| (bounds[1] - bounds[0]) as i64).collect()
@@ -47,22 +47,48 @@ pub fn byte_length(executor: &mut Executor, array: &dyn Array) -> Result<ArrayRe
 
 /// Each value's Shannon entropy in bits per byte, as Float64. It is within 1e-12 of the exact
 /// value, exactly 0 for an empty value or one repeated byte, and exactly 8 for a flat histogram.
-pub fn entropy(executor: &mut Executor, array: &dyn Array) -> Result<ArrayRef> {
-    let column = Column::new(array)?;
-    let mut job = Entropy(Vec::with_capacity(column.values.len()));
-    executor.run(&mut job, [&column.values])?;
-    let nulls = column.values.nulls().cloned();
-    column.expand(Arc::new(Float64Array::new(job.0.into(), nulls)))
+pub fn entropy<'a>(executor: &mut Executor, input: impl Into<Input<'a>>) -> Result<ArrayRef> {
+    let column = Column::new(input)?;
+    let entropies = if let Some(tallies) = executor.recall::<stats::Tallies>(&column) {
+        tallies.entropies()
+    } else if let Some(lists) = executor.recall::<HistogramLists>(&column) {
+        lists.entropies()
+    } else {
+        let mut job = Entropy(Vec::with_capacity(column.values.len()));
+        executor.run_on(&mut job, &column)?;
+        job.0
+    };
+    column.expand(Arc::new(Float64Array::new(entropies.into(), column.values.nulls().cloned())))
 }
 
 /// How often each byte value occurs in each value, as a List of 256 Int64.
-pub fn byte_histogram(executor: &mut Executor, array: &dyn Array) -> Result<ArrayRef> {
-    let column = Column::new(array)?;
+pub fn byte_histogram<'a>(
+    executor: &mut Executor,
+    input: impl Into<Input<'a>>,
+) -> Result<ArrayRef> {
+    let column = Column::new(input)?;
     executor.check_output((column.rows() * size_of::<Counts>()) as u64)?;
     list_items((column.rows() * BINS) as u64)?;
     let mut job = RowHistograms(reserved(column.values.len() * BINS)?);
-    executor.run(&mut job, [&column.values])?;
-    column.expand(histogram_lists(job.0, column.values.nulls().cloned())?)
+    executor.run_on(&mut job, &column)?;
+    let lists = histogram_lists(job.0, column.values.nulls().cloned())?;
+    column.note(HistogramLists(Arc::clone(&lists)));
+    column.expand(lists)
+}
+
+struct HistogramLists(ArrayRef);
+
+impl HistogramLists {
+    fn entropies(&self) -> Vec<f64> {
+        let lists = self.0.as_list::<i32>();
+        let counts: &[u64] =
+            bytemuck::cast_slice(lists.values().as_primitive::<Int64Type>().values());
+        let entropy = |bounds: &[i32]| {
+            let counts = counts[bounds[0] as usize..bounds[1] as usize].first_chunk();
+            counts.map_or(0.0, logarithm::entropy_from_counts)
+        };
+        lists.offsets().windows(2).map(entropy).collect()
+    }
 }
 
 /// One list for each 256 `counts`. The list behind a NULL is empty.

@@ -1,40 +1,67 @@
 use std::ops::Range;
 
-use arrow_array::{Array, ArrayRef};
+use arrow_array::ArrayRef;
 use multiversion::multiversion;
 
 use super::gpu;
-use crate::column::{Column, Values, bytes_array, reserved};
+use crate::column::{Column, SharedColumn, Values, bytes_array, reserved};
 use crate::device::{DeviceColumn, Module, Worker};
 use crate::executor::Job;
-use crate::{Choice, Executor, Result, bytes_result_type};
+use crate::{Choice, Executor, Input, Result, bytes_result_type};
 
 /// Bit number `bit` of every byte, as the input's [`bytes_result_type`]. The bits are packed with
 /// the first one highest, and the last byte is padded with zeros.
 pub fn bit_plane<'a>(
     executor: &mut Executor,
-    array: &dyn Array,
+    input: impl Into<Input<'a>>,
     bit: impl Into<Choice<'a, i64>>,
 ) -> Result<ArrayRef> {
-    let bit = bit.into();
-    let column = Column::with_choice(array, bit)?;
+    bit_plane_shared(executor, input.into(), bit.into())?.array().cloned()
+}
+
+/// Like [`bit_plane`], but the planes of a column on the GPU stay there.
+pub fn bit_plane_shared<'a>(
+    executor: &mut Executor,
+    input: Input<'a>,
+    bit: Choice<i64>,
+) -> Result<SharedColumn<'a>> {
+    let column = Column::with_choice(input, bit)?;
     let values = &column.values;
     bit.check("bit", 0..=7, values)?;
     let offsets = values.running_total(|_, bytes| bytes.div_ceil(8));
     executor.check_output(column.total(|value| offsets[value + 1] - offsets[value]))?;
 
     let bits: Vec<_> = (0..values.len()).map(|row| bit.get(row).unwrap_or(0) as u8 % 8).collect();
-    let data = reserved(offsets[values.len()] as usize)?;
-    let mut job = Planes { bits: &bits, offsets: &offsets, data };
-    executor.run(&mut job, [values])?;
-    let data_type = bytes_result_type(array.data_type());
-    column.expand(bytes_array(&data_type, job.data, &offsets, values.nulls().cloned())?)
+    let (data_type, nulls) = (bytes_result_type(input.data_type()), values.nulls().cloned());
+    let mut job = Planes { bits: &bits, offsets: &offsets, data: Vec::new() };
+    let room = job.device_bytes(0..values.len(), 0);
+    let keep =
+        |worker, input: &DeviceColumn| Ok((worker, job.launch(worker, input, 0..values.len())?));
+    if let Some((worker, planes)) = executor.keep_on_device(&column, room, keep)? {
+        return Ok(SharedColumn::produced(data_type, worker, planes, offsets, nulls));
+    }
+    job.data = reserved(offsets[values.len()] as usize)?;
+    executor.run_on(&mut job, &column)?;
+    column.expand(bytes_array(&data_type, job.data, &offsets, nulls)?).map(SharedColumn::from)
 }
 
 struct Planes<'a> {
     bits: &'a [u8],
     offsets: &'a [u64],
     data: Vec<u8>,
+}
+
+impl Planes<'_> {
+    fn launch<'w>(
+        &self,
+        worker: &'w Worker,
+        column: &DeviceColumn,
+        rows: Range<usize>,
+    ) -> Result<DeviceColumn<'w>> {
+        let offsets = &self.offsets[rows.start..=rows.end];
+        // SAFETY: the offsets were made from the lengths of these rows.
+        unsafe { gpu::planes(worker, column, &self.bits[rows], offsets) }
+    }
 }
 
 impl Job<1> for Planes<'_> {
@@ -63,10 +90,7 @@ impl Job<1> for Planes<'_> {
         [column]: [&DeviceColumn; 1],
         rows: Range<usize>,
     ) -> Result<()> {
-        let offsets = &self.offsets[rows.start..=rows.end];
-        // SAFETY: `bit_plane` made the offsets from the lengths of these rows.
-        let planes = unsafe { gpu::planes(worker, column, &self.bits[rows], offsets) }?;
-        worker.download(&planes.data(), &mut self.data)
+        worker.download(&self.launch(worker, column, rows)?.data(), &mut self.data)
     }
 }
 

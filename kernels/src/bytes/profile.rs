@@ -1,22 +1,22 @@
 use std::ops::Range;
 
-use arrow_array::{Array, ArrayRef, Float64Array};
+use arrow_array::{ArrayRef, Float64Array};
 
 use super::{cpu, gpu};
 use crate::column::{Column, Values, list_array, list_items, reserved};
 use crate::device::{DeviceColumn, Module, Worker};
 use crate::executor::Job;
-use crate::{Choice, Executor, Result};
+use crate::{Choice, Executor, Input, Result};
 
 /// The [`entropy`](super::entropy) of each consecutive `window` bytes of each value, as a List of
 /// Float64. The last window may be shorter.
 pub fn entropy_profile<'a>(
     executor: &mut Executor,
-    array: &dyn Array,
+    input: impl Into<Input<'a>>,
     window: impl Into<Choice<'a, i64>>,
 ) -> Result<ArrayRef> {
     let window = window.into();
-    let column = Column::with_choice(array, window)?;
+    let column = Column::with_choice(input, window)?;
     let values = &column.values;
     window.check("window", 1..=i64::MAX, values)?;
     let firsts =
@@ -28,7 +28,7 @@ pub fn entropy_profile<'a>(
 
     let entropies = reserved(firsts[values.len()] as usize)?;
     let mut job = Profile { window, starts: values.offsets(), firsts: &firsts, entropies };
-    executor.run(&mut job, [values])?;
+    executor.run_on(&mut job, &column)?;
     let lengths = (0..values.len()).map(|value| count(value) as usize);
     column.expand(list_array(Float64Array::from(job.entropies), lengths, values.nulls().cloned())?)
 }

@@ -19,7 +19,7 @@ pub fn byte_slice<'a>(
     count: impl Into<Choice<'a, i64>>,
 ) -> Result<ArrayRef> {
     let (pos, count) = (pos.into(), count.into());
-    let column = Column::with_choices(array, &[pos, count])?;
+    let column = Column::with_choices(array.into(), &[pos, count])?;
     let (values, rows, options) = (&column.values, 0..column.values.len(), executor.options());
     pos.check("pos", 0..=i64::MAX, values)?;
     count.check("count", 0..=i64::MAX, values)?;
@@ -70,7 +70,7 @@ pub fn byte_find(
         .filter(|needles| needles.values().len() == 1 && needles.logical_null_count() == 0);
     let (column, constant) = match only_entry {
         Some(needles) => (Column::new(array)?, Some(Values::new(needles.values())?.get(0))),
-        None => (Column { values, keys: None }, None),
+        None => (values.into(), None),
     };
     let (values, rows) = (&column.values, 0..column.values.len());
     let mut finder = Finder::new(constant.unwrap_or_default());

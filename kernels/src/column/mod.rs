@@ -1,13 +1,19 @@
 //! Arrow's byte arrays as kernels read and return them. No other module matches on array types.
 
+mod input;
 mod output;
 mod sources;
 mod values;
+
+use std::any::Any;
+use std::rc::Rc;
 
 use arrow_array::{Array, ArrayRef, UInt64Array, cast::AsArray};
 use arrow_buffer::NullBuffer;
 use arrow_schema::DataType;
 
+use input::Source;
+pub use input::{Input, SharedColumn};
 pub use output::bytes_result_type;
 pub(crate) use output::{
     bytes_array, check_text_length, check_view_length, grow, list_array, list_items, reserved,
@@ -16,6 +22,7 @@ pub(crate) use output::{
 pub(crate) use sources::{INLINE_BYTES, MAX_BLOCK_BYTES, Sources};
 pub(crate) use values::Values;
 
+use crate::device::{DeviceColumn, Worker};
 use crate::{Choice, Error, Result};
 
 /// Whether kernels read arrays of this type: binary or text in any layout, a dictionary of
@@ -45,14 +52,24 @@ pub(crate) struct Column<'a> {
     pub values: Values<'a>,
     /// For a dictionary, each row's index in `values`.
     pub keys: Option<UInt64Array>,
+    /// Set only if `values` are exactly its rows. Their bytes may then be on the GPU alone.
+    shared: Option<&'a SharedColumn<'a>>,
+}
+
+impl<'a> From<Values<'a>> for Column<'a> {
+    fn from(values: Values<'a>) -> Self {
+        Self { values, keys: None, shared: None }
+    }
 }
 
 impl<'a> Column<'a> {
-    pub fn new(array: &'a dyn Array) -> Result<Self> {
-        let Some(dictionary) = array.as_any_dictionary_opt() else {
-            let values = Values::new(array)?;
-            return Ok(Self { values, keys: None });
-        };
+    pub fn new(input: impl Into<Input<'a>>) -> Result<Self> {
+        let input = input.into();
+        if !matches!(input.data_type(), DataType::Dictionary(..)) {
+            return Self::of_rows(input);
+        }
+        let array = input.array()?;
+        let dictionary = array.as_any_dictionary();
         let entries = Values::new(dictionary.values())?;
         let mut positions = vec![None; entries.len()];
         let mut used = Vec::new();
@@ -65,24 +82,66 @@ impl<'a> Column<'a> {
                 }))
             })
             .collect();
-        Ok(Self { values: Values::scattered(used, None), keys: Some(keys) })
+        Ok(Self { values: Values::scattered(used, None), keys: Some(keys), shared: None })
+    }
+
+    /// A value for each row, in a dictionary too.
+    pub fn of_rows(input: impl Into<Input<'a>>) -> Result<Self> {
+        match input.into().0 {
+            Source::Array(array) => Values::new(array).map(Self::from),
+            Source::Shared(shared) => {
+                let values = match shared.host.get() {
+                    Some(array) => Values::new(array)?,
+                    None => Values::elsewhere(shared.offsets.clone(), shared.nulls.clone()),
+                };
+                Ok(Self { values, keys: None, shared: Some(shared) })
+            }
+        }
     }
 
     /// For a function that also takes `choice`. If that differs by row, equal entries of a
     /// dictionary need not give equal results, so each row is a value of its own.
-    pub fn with_choice<T>(array: &'a dyn Array, choice: Choice<T>) -> Result<Self> {
-        Self::with_choices(array, &[choice])
+    pub fn with_choice<T>(input: impl Into<Input<'a>>, choice: Choice<T>) -> Result<Self> {
+        Self::with_choices(input.into(), &[choice])
     }
 
-    pub fn with_choices<T>(array: &'a dyn Array, choices: &[Choice<T>]) -> Result<Self> {
+    pub fn with_choices<T>(input: Input<'a>, choices: &[Choice<T>]) -> Result<Self> {
         let mut each_row = None;
         for choice in choices {
             let Choice::Each(choices) = choice else { continue };
-            same_rows(array.len(), choices.len())?;
-            let chosen: NullBuffer = choices.iter().map(Option::is_some).collect();
-            each_row = Some(each_row.map_or_else(|| Values::new(array), Ok)?.masked(Some(&chosen)));
+            let column = each_row.map_or_else(|| Self::of_rows(input), Ok)?;
+            same_rows(column.rows(), choices.len())?;
+            each_row = Some(column.masked(&choices.iter().map(Option::is_some).collect())?);
         }
-        each_row.map_or_else(|| Self::new(array), |values| Ok(Self { values, keys: None }))
+        each_row.map_or_else(|| Self::new(input), Ok)
+    }
+
+    /// Makes the rows that are NULL in `mask` NULL here too. If that hides bytes, the rest no longer
+    /// lie end to end on the GPU.
+    pub fn masked(self, mask: &NullBuffer) -> Result<Self> {
+        let hides_bytes = self.values.hides_bytes(mask);
+        Ok(match self.shared.filter(|_| hides_bytes) {
+            Some(shared) => {
+                Values::new(shared.array()?)?.masked(self.values.nulls()).masked(Some(mask)).into()
+            }
+            None => Self { values: self.values.masked(Some(mask)), ..self },
+        })
+    }
+
+    pub fn on_device(&self) -> Option<(&'a Worker, &'a DeviceColumn<'a>)> {
+        self.shared?.device.as_ref().map(|(worker, column)| (*worker, column))
+    }
+
+    /// What an earlier call on these values has noted.
+    pub fn finding<T: Any>(&self) -> Option<Rc<T>> {
+        self.shared?.finding()
+    }
+
+    /// Keeps `finding` for any later calls on these values.
+    pub fn note<T: Any>(&self, finding: T) -> Rc<T> {
+        let finding = Rc::new(finding);
+        self.shared.inspect(|shared| shared.note(Rc::clone(&finding) as _));
+        finding
     }
 
     /// The number of rows in the array.

@@ -72,6 +72,11 @@ impl<'a> Values<'a> {
         Self { layout: Layout::Scattered(rows), offsets, nulls }
     }
 
+    /// The sizes of rows whose bytes are on the GPU alone, and so must not be read.
+    pub(super) fn elsewhere(offsets: Vec<u64>, nulls: Option<NullBuffer>) -> Self {
+        Self { layout: Layout::Scattered(Vec::new()), offsets, nulls }
+    }
+
     fn packed(data: &'a [u8], offsets: Vec<u64>) -> Self {
         Self { layout: Layout::Packed(data), offsets, nulls: None }
     }
@@ -94,13 +99,16 @@ impl<'a> Values<'a> {
             return self;
         };
         let nulls = NullBuffer::union(self.nulls(), Some(mask));
-        let hidden = !mask.inner();
-        if hidden.set_indices().all(|row| self.get(row).is_empty()) {
+        if !self.hides_bytes(mask) {
             return Self { nulls, ..self };
         }
         let rows = mask.iter().enumerate();
         let rows = rows.map(|(row, valid)| if valid { self.get(row) } else { &[] });
         Self::scattered(rows.collect(), nulls)
+    }
+
+    pub(super) fn hides_bytes(&self, mask: &NullBuffer) -> bool {
+        (!mask.inner()).set_indices().any(|row| self.bytes(row..row + 1) > 0)
     }
 
     pub fn len(&self) -> usize {

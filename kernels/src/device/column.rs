@@ -11,7 +11,7 @@ use crate::column::Values;
 
 pub(crate) const WARP_LANES: usize = cuda_constant(include_str!("team.cuh"), "WARP_LANES");
 const TILE_BYTES: usize = cuda_constant(include_str!("column.cuh"), "TILE_BYTES");
-const PADDING_BYTES: usize = cuda_constant(include_str!("column.cuh"), "PADDING_BYTES");
+pub(crate) const PADDING_BYTES: usize = cuda_constant(include_str!("column.cuh"), "PADDING_BYTES");
 
 /// The narrowest team. Fewer lanes would read less than a memory transaction at a time.
 const MIN_LANES: usize = 8;
@@ -30,6 +30,7 @@ const _: () = assert!(size_of::<Layout>() == 40);
 
 /// Byte strings that lie end to end in a worker's device memory: what every kernel reads, and
 /// what a kernel that makes bytes leaves for the next.
+#[derive(Clone, Copy)]
 pub(crate) struct DeviceColumn<'w> {
     layout: Layout,
     has_long_rows: bool,
@@ -63,6 +64,30 @@ impl<'w> DeviceColumn<'w> {
         let bytes = (offsets[offsets.len() - 1] - offsets[0]) as usize;
         let data = worker.zeroed::<u8>(bytes + PADDING_BYTES)?;
         Ok(Self::new(data.address(), worker.upload(offsets)?.address(), offsets))
+    }
+
+    /// The rows that kernels have written to `data`, which has [`PADDING_BYTES`] to spare.
+    pub fn adopt(worker: &'w Worker, data: &DeviceBuffer<'w, u8>, offsets: &[u64]) -> Result<Self> {
+        assert_eq!(data.len(), (offsets[offsets.len() - 1] - offsets[0]) as usize + PADDING_BYTES);
+        worker.clear(&data.last(PADDING_BYTES))?;
+        Ok(Self::new(data.address(), worker.upload(offsets)?.address(), offsets))
+    }
+
+    /// Some of its rows, given the offsets of all.
+    pub fn slice(&self, offsets: &[u64], rows: Range<usize>) -> Self {
+        assert_eq!(
+            (offsets.len(), offsets[self.rows()] - offsets[0]),
+            (self.rows() + 1, self.layout.bytes)
+        );
+        let skipped = offsets[rows.start] - offsets[0];
+        let layout = Layout {
+            data: self.layout.data + skipped,
+            offsets: self.layout.offsets + (rows.start * size_of::<u64>()) as u64,
+            origin: self.layout.origin + skipped,
+            rows: rows.len() as u64,
+            bytes: offsets[rows.end] - offsets[rows.start],
+        };
+        Self { layout, ..*self }
     }
 
     /// The same bytes, cut into other rows.

@@ -13,7 +13,7 @@ mod resident;
 mod staging;
 mod worker;
 
-pub(crate) use column::{DeviceColumn, WARP_LANES, tile_count};
+pub(crate) use column::{DeviceColumn, PADDING_BYTES, WARP_LANES, tile_count};
 pub(crate) use gpu::Gpu;
 pub use gpu::{GpuInfo, gpus};
 pub(crate) use kernel::{Grid, Kernel, Module, cuda_constant};

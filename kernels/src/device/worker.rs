@@ -116,6 +116,24 @@ impl Worker {
         Ok(DeviceBuffer::new(address, len))
     }
 
+    /// How many more bytes can be allocated.
+    pub fn room(&self) -> usize {
+        self.granted_bytes - self.used_bytes.get()
+    }
+
+    /// Frees all that was allocated since it had this much room. Those buffers must not be used
+    /// again. The stream keeps the next use of their memory behind the last.
+    pub fn take_back(&self, room: usize) {
+        self.used_bytes.set(self.granted_bytes - room);
+    }
+
+    /// Runs `work`, and takes back what it allocated.
+    pub fn with_scratch<T>(&self, work: impl FnOnce() -> T) -> T {
+        let (room, result) = (self.room(), work());
+        self.take_back(room);
+        result
+    }
+
     pub fn zeroed<T: Pod>(&self, len: usize) -> Result<DeviceBuffer<'_, T>> {
         let buffer = self.allocate(len)?;
         self.clear(&buffer).map(|()| buffer)

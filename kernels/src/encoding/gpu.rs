@@ -7,7 +7,7 @@ use crate::device::{
     tile_count,
 };
 
-pub(super) static MODULE: Module =
+pub(crate) static MODULE: Module =
     Module { name: "encoding", ptx: include_str!("../../ptx/encoding.ptx") };
 static EVIDENCE_TILES: Kernel = MODULE.kernel(c"evidence_tiles");
 static EVIDENCE_ROWS: Kernel = MODULE.kernel(c"evidence_rows");

@@ -15,13 +15,14 @@ mod catalog;
 mod code_page;
 mod decode;
 mod evidence;
-mod gpu;
+pub(crate) mod gpu;
 mod model;
 mod statistics;
 mod text;
 mod verdict;
 
 use std::ops::Range;
+use std::rc::Rc;
 use std::str::FromStr;
 use std::sync::Arc;
 
@@ -36,7 +37,7 @@ use crate::column::{Column, Values};
 use crate::device::{DeviceColumn, Module, Worker};
 use crate::executor::Job;
 use crate::names::choose;
-use crate::{Choice, Error, Executor, Result};
+use crate::{Choice, Error, Executor, Input, Result};
 
 /// How an encoding is detected.
 #[derive(Debug, Default, Clone, Copy, PartialEq, Eq)]
@@ -82,19 +83,38 @@ impl FromStr for Source {
 }
 
 /// The id of each value's [`Encoding`], as Int32. Any bytes get one.
-pub fn encoding_id(executor: &mut Executor, array: &dyn Array, method: Method) -> Result<ArrayRef> {
-    let column = Column::new(array)?;
-    let verdicts = Detect::new(method).run(executor, &column.values)?;
-    let ids = verdicts.iter().map(|verdict| i32::from(verdict.encoding().id())).collect();
-    column.expand(Arc::new(Int32Array::new(ids, column.values.nulls().cloned())))
+pub fn encoding_id<'a>(
+    executor: &mut Executor,
+    input: impl Into<Input<'a>>,
+    method: impl Into<Choice<'a, Method>>,
+) -> Result<ArrayRef> {
+    let (input, method) = (input.into(), method.into());
+    let column = Column::with_choice(input, method)?;
+    let mut ids = vec![0; column.values.len()];
+    for each in [Method::Auto, Method::Histogram] {
+        let Some(detect) = Detect::new(each).run_where(executor, input, &column, method, each)?
+        else {
+            continue;
+        };
+        for (row, (id, verdict)) in ids.iter_mut().zip(&detect.verdicts).enumerate() {
+            if method.get(row) == Some(each) {
+                *id = i32::from(verdict.encoding().id());
+            }
+        }
+    }
+    column.expand(Arc::new(Int32Array::new(ids.into(), column.values.nulls().cloned())))
 }
 
 /// How sure [`Method::Auto`] is, as Float64: 1 for certain evidence, and otherwise about the share
 /// of such answers that are right.
-pub fn encoding_confidence(executor: &mut Executor, array: &dyn Array) -> Result<ArrayRef> {
-    let column = Column::new(array)?;
+pub fn encoding_confidence<'a>(
+    executor: &mut Executor,
+    input: impl Into<Input<'a>>,
+) -> Result<ArrayRef> {
+    let column = Column::new(input)?;
     let job = Detect { wants_lead: true, ..Detect::new(Method::Auto) };
-    let shares = job.run(executor, &column.values)?.into_iter().map(Verdict::confidence).collect();
+    let shares =
+        job.run(executor, &column)?.verdicts.iter().map(|verdict| verdict.confidence()).collect();
     column.expand(Arc::new(Float64Array::new(shares, column.values.nulls().cloned())))
 }
 
@@ -102,19 +122,19 @@ pub fn encoding_confidence(executor: &mut Executor, array: &dyn Array) -> Result
 /// `binary` gives NULL. Text that already is UTF-8 is not copied.
 pub fn to_utf8<'a>(
     executor: &mut Executor,
-    array: &dyn Array,
+    input: impl Into<Input<'a>>,
     source: impl Into<Choice<'a, Source>>,
 ) -> Result<ArrayRef> {
-    convert(executor, array, source.into(), BadText::Replace)
+    convert(executor, input.into(), source.into(), BadText::Replace)
 }
 
 /// Like [`to_utf8`], but NULL for a value with a bad sequence.
 pub fn try_to_utf8<'a>(
     executor: &mut Executor,
-    array: &dyn Array,
+    input: impl Into<Input<'a>>,
     source: impl Into<Choice<'a, Source>>,
 ) -> Result<ArrayRef> {
-    convert(executor, array, source.into(), BadText::Null)
+    convert(executor, input.into(), source.into(), BadText::Null)
 }
 
 /// Where each value's first invalid UTF-8 sequence starts, as Int64, or NULL if it has none.
@@ -130,21 +150,16 @@ pub fn utf8_error_offset(executor: &mut Executor, array: &dyn Array) -> Result<A
 
 fn convert(
     executor: &mut Executor,
-    array: &dyn Array,
+    input: Input,
     source: Choice<Source>,
     bad_text: BadText,
 ) -> Result<ArrayRef> {
-    let column = Column::with_choice(array, source)?;
+    let array = input.array()?;
+    let column = Column::with_choice(input, source)?;
     let (values, rows) = (&column.values, 0..column.values.len());
-    let detect = Detect::new(Method::Auto);
-    let verdicts = match source {
-        Choice::All(Source::Detected) => detect.run(executor, values)?,
-        Choice::Each(each) if each.contains(&Some(Source::Detected)) => {
-            let wanted = each.iter().map(|source| *source == Some(Source::Detected)).collect();
-            detect.run(executor, &Values::new(array)?.masked(Some(&wanted)))?
-        }
-        Choice::All(_) | Choice::Each(_) => Vec::new(),
-    };
+    let detect =
+        Detect::new(Method::Auto).run_where(executor, input, &column, source, Source::Detected)?;
+    let verdicts = detect.as_ref().map_or(&[][..], |detect| &detect.verdicts);
     let encoding = |row| match source.get(row).filter(|_| values.is_valid(row)) {
         Some(Source::Detected) => verdicts[row].encoding(),
         Some(Source::Given(encoding)) => encoding,
@@ -172,10 +187,35 @@ impl Detect {
         Self { method, wants_lead: false, verdicts: Vec::new() }
     }
 
-    fn run(mut self, executor: &mut Executor, values: &Values) -> Result<Vec<Verdict>> {
-        self.verdicts.reserve(values.len());
-        executor.run(&mut self, [values])?;
-        Ok(self.verdicts)
+    fn run(mut self, executor: &mut Executor, column: &Column) -> Result<Rc<Self>> {
+        let will_do =
+            |known: Rc<Self>| known.method == self.method && known.wants_lead >= self.wants_lead;
+        if column.finding().is_some_and(will_do)
+            && let Some(known) = executor.recall(column)
+        {
+            return Ok(known);
+        }
+        self.verdicts.reserve(column.values.len());
+        executor.run_on(&mut self, column).map(|()| column.note(self))
+    }
+
+    /// Runs on the rows that have the `wanted` choice, if any do. `column` is all of `input`.
+    fn run_where<T: PartialEq + Copy>(
+        self,
+        executor: &mut Executor,
+        input: Input,
+        column: &Column,
+        choice: Choice<T>,
+        wanted: T,
+    ) -> Result<Option<Rc<Self>>> {
+        match choice {
+            Choice::All(choice) if choice == wanted => self.run(executor, column).map(Some),
+            Choice::Each(each) if each.contains(&Some(wanted)) => {
+                let is_wanted = each.iter().map(|choice| *choice == Some(wanted)).collect();
+                self.run(executor, &Column::of_rows(input)?.masked(&is_wanted)?).map(Some)
+            }
+            Choice::All(_) | Choice::Each(_) => Ok(None),
+        }
     }
 }
 

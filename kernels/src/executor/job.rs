@@ -12,11 +12,14 @@ use crate::device::{DeviceColumn, Module, Worker};
 pub(crate) trait Job<const N: usize> {
     const MODULE: &'static Module;
 
+    /// Those that `on_gpu` may need as well.
+    const MORE_MODULES: &'static [&'static Module] = &[];
+
     /// The most device memory that a piece of several rows takes. More gains no speed.
     const PIECE_BYTES: usize = 64 << 20;
 
     /// Tells this job's timings from those of others.
-    fn name(&self) -> &'static str;
+    fn name(&self) -> &str;
 
     fn on_cpu(&mut self, input: [&Values; N], rows: Range<usize>) -> Result<()>;
 
@@ -47,6 +50,7 @@ pub(crate) trait Job<const N: usize> {
 pub(super) struct Work<'a, J, const N: usize> {
     pub job: &'a mut J,
     pub input: [&'a Values<'a>; N],
+    pub is_uploaded: bool,
 }
 
 impl<J: Job<N>, const N: usize> Work<'_, J, N> {
@@ -61,7 +65,7 @@ impl<J: Job<N>, const N: usize> Work<'_, J, N> {
 
     /// All the device memory that `rows` need.
     pub fn footprint(&self, rows: Range<usize>) -> usize {
-        let columns = (self.input.iter())
+        let columns = (self.input.iter().filter(|_| !self.is_uploaded))
             .map(|values| DeviceColumn::footprint(rows.len(), values.bytes(rows.clone())));
         let own = self.job.device_bytes(rows.clone(), self.input[0].bytes(rows.clone()));
         columns.sum::<usize>() + own + Worker::OVERHEAD_BYTES

@@ -4,6 +4,7 @@
 mod job;
 mod options;
 mod pace;
+mod shared;
 mod usage;
 mod warmup;
 
@@ -39,6 +40,8 @@ pub struct Executor {
     options: Options,
     cpu: Usage,
     gpu: Usage,
+    /// Whether the thread has a worker already. To wait for a second one could deadlock.
+    holds_worker: bool,
 }
 
 impl Executor {
@@ -89,15 +92,23 @@ impl Executor {
         job: &mut J,
         input: [&Values; N],
     ) -> Result<()> {
-        let mut work = Work { job, input };
-        let mut rest = 0..input[0].len();
+        self.run_rows(job, input, 0..input[0].len())
+    }
+
+    pub(crate) fn run_rows<J: Job<N>, const N: usize>(
+        &mut self,
+        job: &mut J,
+        input: [&Values; N],
+        mut rest: Range<usize>,
+    ) -> Result<()> {
+        let mut work = Work { job, input, is_uploaded: false };
         while !rest.is_empty() {
             rest.start = match self.options.device {
                 Device::Cpu => self.on_cpu(&mut work, rest.clone()).map(|_| rest.end)?,
                 Device::Gpu => {
                     let gpu = Gpu::open(self.options.gpu_index)?;
                     let piece = work.cut(rest.clone(), self.piece_bytes(gpu, J::PIECE_BYTES));
-                    self.on_gpu(gpu, &mut work, piece.clone())?;
+                    self.on_gpu(gpu, &mut work, piece.clone())?.ok_or_else(shared::no_room)?;
                     piece.end
                 }
                 Device::Auto => self.on_either(&mut work, rest.clone())?,
@@ -118,7 +129,9 @@ impl Executor {
         }
         let short =
             work.cut(rest.clone(), work.footprint(rest.start..rest.start) + SHORT_TURN_BYTES);
-        let Some(gpu) = warmup::ready(self.options.gpu_index, J::MODULE, work.load(rest.clone()))
+        let ready = |module| warmup::ready(self.options.gpu_index, module, work.load(rest.clone()));
+        let Some(gpu) =
+            J::MORE_MODULES.iter().fold(ready(J::MODULE), |all, more| ready(more).and(all))
         else {
             let _shift = warmup::CpuShift::begin();
             return self.on_cpu(work, short.clone()).map(|_| short.end);
@@ -167,7 +180,7 @@ impl Executor {
         Ok(time)
     }
 
-    /// Returns how long the work itself took, or `None` if `auto` would have to wait for memory.
+    /// Returns how long the work itself took, or `None` if it needs memory that it may not wait for.
     fn on_gpu<J: Job<N>, const N: usize>(
         &mut self,
         gpu: &'static Gpu,
@@ -175,7 +188,7 @@ impl Executor {
         rows: Range<usize>,
     ) -> Result<Option<Duration>> {
         let asked = Instant::now();
-        let may_wait = self.options.device == Device::Gpu;
+        let may_wait = self.options.device == Device::Gpu && !self.holds_worker;
         let bytes = work.footprint(rows.clone());
         let Some(worker) = Worker::hire(gpu, bytes, self.budget(gpu), may_wait)? else {
             return Ok(None);

@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use twox_hash::XxHash64;
 
 use super::Device;
 
@@ -25,17 +26,18 @@ static PACES: Mutex<BTreeMap<Shape, Pace>> = Mutex::new(BTreeMap::new());
 /// Pieces of work that are alike enough to share their timings.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Shape {
-    job: &'static str,
+    /// A hash of its name.
+    job: u64,
     /// The input's size, a row's size, and device memory over input, each in powers of four.
     sizes: [u32; 3],
 }
 
 impl Shape {
-    pub fn new(job: &'static str, rows: usize, bytes: usize, footprint: usize) -> Self {
+    pub fn new(job: &str, rows: usize, bytes: usize, footprint: usize) -> Self {
         // Boundaries fall at three times a power of four, away from the sizes that people choose.
         let class = |size: usize| (size / 3).checked_ilog2().map_or(0, |bits| bits / 2 + 1);
         let sizes = [bytes, bytes / rows, footprint / bytes.max(1)].map(class);
-        Self { job, sizes }
+        Self { job: XxHash64::oneshot(0, job.as_bytes()), sizes }
     }
 }
 

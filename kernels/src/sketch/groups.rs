@@ -9,11 +9,11 @@ use arrow_schema::DataType;
 use super::format::{Kind, floor_tier};
 use super::values::as_items;
 use super::{Parameters, cpu, items, sketching};
-use crate::column::{Values, bytes_array, reserved};
+use crate::column::{Column, Values, bytes_array, reserved};
 use crate::device::{DeviceColumn, Module, Worker};
 use crate::executor::Job;
 use crate::grouping::Grouping;
-use crate::{Executor, Result};
+use crate::{Executor, Input, Result};
 
 /// The sketches of a number of groups: the mergeable state behind the aggregates. A group that has
 /// had no value gives NULL, and takes hardly any memory.
@@ -34,22 +34,24 @@ impl Sketches {
     }
 
     /// Adds the items of each value to its group's sketch.
-    pub fn add(
+    pub fn add<'a>(
         &mut self,
         executor: &mut Executor,
-        array: &dyn Array,
+        input: impl Into<Input<'a>>,
         groups: Option<&[usize]>,
         parameters: Parameters,
     ) -> Result<()> {
-        let grouping = Grouping::new(array.len(), groups, self.sketches.len())?;
-        let items = as_items(array, &parameters)?;
-        let values = Values::new(items.as_deref().unwrap_or(array))?;
+        let input = input.into();
+        let items = as_items(input, &parameters)?;
+        let column = Column::of_rows(items.as_ref().map_or(input, Input::from))?;
+        let values = &column.values;
+        let grouping = Grouping::new(values.len(), groups, self.sketches.len())?;
         for (group, mut rows) in grouping.runs(0..values.len()) {
             if rows.any(|row| values.is_valid(row)) {
                 parameters.check(self.started(group, &parameters)?)?;
             }
         }
-        executor.run(&mut Add { sketches: &mut self.sketches, grouping, parameters }, [&values])
+        executor.run_on(&mut Add { sketches: &mut self.sketches, grouping, parameters }, &column)
     }
 
     /// Merges each sketch into that of its group. Within a group their parameters must agree.

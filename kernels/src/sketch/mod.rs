@@ -16,7 +16,7 @@ mod patch;
 mod patch_format;
 mod registers;
 mod rows;
-mod sketching;
+pub(crate) mod sketching;
 mod values;
 
 pub use compare::{cardinality, compare, compare_fields, similarity};

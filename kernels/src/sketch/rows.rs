@@ -3,7 +3,7 @@
 use std::iter::once;
 use std::ops::Range;
 
-use arrow_array::{Array, ArrayRef};
+use arrow_array::ArrayRef;
 use arrow_schema::DataType;
 
 use super::values::as_items;
@@ -11,21 +11,22 @@ use super::{Parameters, items, sketching};
 use crate::column::{Column, Values, bytes_array, reserved};
 use crate::device::{DeviceColumn, Module, Worker};
 use crate::executor::Job;
-use crate::{Executor, Result};
+use crate::{Executor, Input, Result};
 
 /// A sketch of each value, as BinaryView. `parameters` say what its items are.
-pub fn sketch_rows(
+pub fn sketch_rows<'a>(
     executor: &mut Executor,
-    array: &dyn Array,
+    input: impl Into<Input<'a>>,
     parameters: Parameters,
 ) -> Result<ArrayRef> {
-    let items = as_items(array, &parameters)?;
-    let column = Column::new(items.as_deref().unwrap_or(array))?;
+    let input = input.into();
+    let items = as_items(input, &parameters)?;
+    let column = Column::new(items.as_ref().map_or(input, Input::from))?;
     let (values, size) = (&column.values, parameters.sketch_bytes());
     executor.check_output((column.rows() * size) as u64)?;
     let sketches = reserved(values.len() * size)?;
     let mut job = SketchRows { parameters, sketches };
-    executor.run(&mut job, [values])?;
+    executor.run_on(&mut job, &column)?;
     let offsets: Vec<_> = (0..=values.len()).map(|row| (row * size) as u64).collect();
     let nulls = values.nulls().cloned();
     column.expand(bytes_array(&DataType::BinaryView, job.sketches, &offsets, nulls)?)

@@ -8,7 +8,7 @@ use crate::device::{
     DeviceBuffer, DeviceColumn, Grid, Kernel, Module, WARP_LANES, Worker, cuda_constant,
 };
 
-pub(super) static MODULE: Module =
+pub(crate) static MODULE: Module =
     Module { name: "sketching", ptx: include_str!("../../ptx/sketching.ptx") };
 static TILES: Kernel = MODULE.kernel(c"sketch_tiles");
 static ROWS: Kernel = MODULE.kernel(c"sketch_rows");

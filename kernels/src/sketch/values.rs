@@ -8,13 +8,13 @@ use twox_hash::XxHash64;
 
 use super::Parameters;
 use super::format::Kind;
-use crate::Result;
 use crate::column::Values;
+use crate::{Input, Result};
 
 /// For such a sketch, each row's item as eight little-endian bytes. Other sketches read the array
 /// as it is.
-pub(super) fn as_items(array: &dyn Array, parameters: &Parameters) -> Result<Option<ArrayRef>> {
-    (parameters.kind == Kind::Values).then(|| items(array)).transpose()
+pub(super) fn as_items(input: Input, parameters: &Parameters) -> Result<Option<ArrayRef>> {
+    (parameters.kind == Kind::Values).then(|| items(input.array()?)).transpose()
 }
 
 fn items(array: &dyn Array) -> Result<ArrayRef> {

@@ -6,10 +6,11 @@ use super::checksum::Crc;
 use super::container::{self, Content};
 use crate::Result;
 use crate::device::{
-    DeviceBuffer, DeviceColumn, Grid, Kernel, Module, WARP_LANES, Worker, cuda_constant,
+    DeviceBuffer, DeviceColumn, Grid, Kernel, Module, PADDING_BYTES, WARP_LANES, Worker,
+    cuda_constant,
 };
 
-pub(super) static MODULE: Module =
+pub(crate) static MODULE: Module =
     Module { name: "snappy", ptx: include_str!("../../ptx/snappy.ptx") };
 static LINK: Kernel = MODULE.kernel(c"snappy_link");
 static CHAIN: Kernel = MODULE.kernel(c"snappy_chain");
@@ -130,7 +131,7 @@ impl PieceList {
 
     /// # Safety
     /// Each piece lies inside `input`, and has room of its own inside `output`, short of its
-    /// last [`OVERREAD_BYTES`].
+    /// last [`PADDING_BYTES`].
     pub unsafe fn upload<'w>(
         mut self,
         worker: &'w Worker,
@@ -138,7 +139,7 @@ impl PieceList {
         output: &DeviceBuffer<u8>,
     ) -> Result<Decoding<'w>> {
         if !self.spans.is_empty() {
-            worker.clear(&output.last(OVERREAD_BYTES))?;
+            worker.clear(&output.last(PADDING_BYTES))?;
         }
         let large_pieces = self.large.len();
         self.large.extend((large_pieces > 0).then_some(self.totals));

@@ -3,14 +3,13 @@
 use std::ops::Range;
 
 use super::cpu::{Decoder, append_block};
-use super::explain::explain;
 use super::format::Format;
 use super::gpu;
 use super::plan::Plan;
+use crate::Result;
 use crate::column::{Values, reserved};
 use crate::device::{DeviceColumn, Module, Worker};
 use crate::executor::Job;
-use crate::{Error, Result};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Goal {
@@ -69,19 +68,10 @@ impl<'a> Decode<'a> {
     fn record(&mut self, found: Option<Format>) -> Result<()> {
         let row = self.found.len();
         if found.is_none() && self.goal == Goal::Bytes && self.plan.values.is_valid(row) {
-            return Err(self.failure(row));
+            return Err(self.plan.failure(row));
         }
         self.found.push(found);
         Ok(())
-    }
-
-    #[cold]
-    fn failure(&self, row: usize) -> Error {
-        let value = self.plan.values.get(row);
-        match explain(value, self.plan.format(row)) {
-            Ok(explanation) => Error::data(value, explanation.at, explanation.cause),
-            Err(fault) => fault,
-        }
     }
 }
 
@@ -121,11 +111,11 @@ impl Job<1> for Decode<'_> {
         [input]: [&DeviceColumn; 1],
         rows: Range<usize>,
     ) -> Result<()> {
-        let (output, found) = self.plan.decode_on_gpu(worker, input, rows)?;
+        let (output, found) = self.plan.decode_on_gpu(worker, input, rows.clone())?;
         found.into_iter().try_for_each(|found| self.record(found))?;
         match self.goal {
             Goal::Verdicts => Ok(()),
-            _ => worker.download(&output, &mut self.data),
+            _ => worker.download(&output.first(self.plan.room_bytes(rows)), &mut self.data),
         }
     }
 

@@ -6,10 +6,11 @@ mod checksum;
 mod container;
 mod cpu;
 mod damage;
+pub(crate) mod decoded;
 mod encode;
 mod explain;
 mod format;
-mod gpu;
+pub(crate) mod gpu;
 mod job;
 mod outlook;
 mod plan;
@@ -19,9 +20,8 @@ mod timing;
 use std::sync::Arc;
 
 use arrow_array::{Array, ArrayRef, Int64Array};
-use arrow_buffer::NullBuffer;
-use arrow_schema::DataType;
 
+use decoded::decode_shared;
 pub use format::Format;
 use job::{Decode, Goal};
 use plan::Plan;
@@ -29,39 +29,39 @@ use plan::Plan;
 #[doc(hidden)]
 pub use timing::time_kernels;
 
-use crate::column::{Column, Values, bytes_array, check_view_length, grow, text_array};
-use crate::{Choice, Executor, Result, bytes_result_type};
+use crate::column::{Column, bytes_array, grow, text_array};
+use crate::{Choice, Executor, Input, Result, bytes_result_type};
 
 /// Decodes each value and verifies its checksums, as the input's [`bytes_result_type`]. The first
 /// bad row fails the call.
 pub fn decode<'a>(
     executor: &mut Executor,
-    array: &dyn Array,
+    input: impl Into<Input<'a>>,
     format: impl Into<Choice<'a, Format>>,
 ) -> Result<ArrayRef> {
-    decode_rows(executor, array, format.into(), Goal::Bytes)
+    decode_shared(executor, input.into(), format.into(), true)?.array().cloned()
 }
 
 /// Like [`decode`], but a bad row gives NULL. Limits and faults of the GPU are still errors.
 pub fn try_decode<'a>(
     executor: &mut Executor,
-    array: &dyn Array,
+    input: impl Into<Input<'a>>,
     format: impl Into<Choice<'a, Format>>,
 ) -> Result<ArrayRef> {
-    decode_rows(executor, array, format.into(), Goal::GoodBytes)
+    decode_shared(executor, input.into(), format.into(), false)?.array().cloned()
 }
 
 /// Why each value does not decode, as Utf8, and NULL for one that does.
 pub fn error<'a>(
     executor: &mut Executor,
-    array: &dyn Array,
+    input: impl Into<Input<'a>>,
     format: impl Into<Choice<'a, Format>>,
 ) -> Result<ArrayRef> {
     let format = format.into();
-    let column = Column::with_choice(array, format)?;
+    let column = with_headers(input.into(), format)?;
     let (values, plan) = (&column.values, Plan::new(&column.values, format));
     let mut reasons = vec![None; values.len()];
-    for (row, found) in check_rows(executor, values, &plan)?.into_iter().enumerate() {
+    for (row, found) in check_rows(executor, &column, &plan)?.into_iter().enumerate() {
         if found.is_none() && values.is_valid(row) {
             let explanation = explain::explain(values.get(row), plan.format(row))?;
             reasons[row] = Some(format!("{} (at byte {})", explanation.cause, explanation.at));
@@ -71,10 +71,10 @@ pub fn error<'a>(
 }
 
 /// The name of the layout that [`Format::Auto`] decodes each value as, as Utf8, or NULL.
-pub fn format(executor: &mut Executor, array: &dyn Array) -> Result<ArrayRef> {
-    let column = Column::new(array)?;
+pub fn format<'a>(executor: &mut Executor, input: impl Into<Input<'a>>) -> Result<ArrayRef> {
+    let column = with_headers(input.into(), Format::Auto.into())?;
     let plan = Plan::new(&column.values, Format::Auto.into());
-    let found = check_rows(executor, &column.values, &plan)?;
+    let found = check_rows(executor, &column, &plan)?;
     let names: Vec<_> = found.into_iter().map(|layout| layout.map(Format::name)).collect();
     column.expand(text_array(&names)?)
 }
@@ -130,35 +130,20 @@ pub fn encode<'a>(
     column.expand(bytes_array(&data_type, data, &offsets, values.nulls().cloned())?)
 }
 
-fn decode_rows(
-    executor: &mut Executor,
-    array: &dyn Array,
-    format: Choice<Format>,
-    goal: Goal,
-) -> Result<ArrayRef> {
-    let column = Column::with_choice(array, format)?;
-    let plan = Plan::new(&column.values, format);
-    executor.check_output(column.total(|value| plan.decoded_bytes(value)))?;
-    let data_type = bytes_result_type(array.data_type());
-    if goal == Goal::Bytes && data_type == DataType::BinaryView {
-        check_view_length(plan.longest_row())?;
-    }
-    let mut job = Decode::new(&plan, goal)?;
-    executor.run(&mut job, [&column.values])?;
-
-    let nulls: Option<NullBuffer> =
-        job.found.contains(&None).then(|| job.found.iter().map(Option::is_some).collect());
-    column.expand(bytes_array(&data_type, job.data, &plan.offsets, nulls)?)
+/// The CPU reads the headers, wherever the rows are decoded.
+fn with_headers<'a>(input: Input<'a>, format: Choice<Format>) -> Result<Column<'a>> {
+    input.array()?;
+    Column::with_choice(input, format)
 }
 
 /// The layout that each row decodes as. No bytes are kept, so the limit holds for each row alone.
 fn check_rows(
     executor: &mut Executor,
-    values: &Values,
+    column: &Column,
     plan: &Plan,
 ) -> Result<Vec<Option<Format>>> {
     executor.check_output(plan.longest_row())?;
     let mut job = Decode::new(plan, Goal::Verdicts)?;
-    executor.run(&mut job, [values])?;
+    executor.run_on(&mut job, column)?;
     Ok(job.found)
 }

@@ -3,12 +3,15 @@
 use std::ops::Range;
 
 use super::container::{for_each_piece, survey};
+use super::explain::explain;
 use super::format::Format;
 use super::gpu::{self, Decoding, PieceList};
 use super::outlook::Outlook;
 use crate::column::Values;
-use crate::device::{DeviceBuffer, DeviceColumn, Worker};
-use crate::{Choice, Result};
+use crate::device::{DeviceBuffer, DeviceColumn, PADDING_BYTES, Worker};
+use crate::{Choice, Error, Result};
+
+const _: () = assert!(gpu::OVERREAD_BYTES <= PADDING_BYTES);
 
 /// What the headers say about each row.
 pub(super) struct Plan<'a> {
@@ -56,6 +59,23 @@ impl<'a> Plan<'a> {
         plan
     }
 
+    /// The plan for the rows that were `found` to decode, each in its layout.
+    pub fn only(&self, found: &[Option<Format>]) -> Self {
+        let room = |row: usize, _| found[row].map_or(0, |_| self.decoded_bytes(row));
+        let (offsets, scratch) = (self.values.running_total(room), self.scratch.clone());
+        Self { layouts: found.to_vec(), offsets, scratch, serial_rows: Vec::new(), ..*self }
+    }
+
+    /// Why a row that has failed does not decode.
+    #[cold]
+    pub fn failure(&self, row: usize) -> Error {
+        let value = self.values.get(row);
+        match explain(value, self.format(row)) {
+            Ok(explanation) => Error::data(value, explanation.at, explanation.cause),
+            Err(fault) => fault,
+        }
+    }
+
     pub fn format(&self, row: usize) -> Format {
         self.formats.get(row).unwrap_or_default()
     }
@@ -81,7 +101,7 @@ impl<'a> Plan<'a> {
     pub fn device_bytes(&self, rows: Range<usize>) -> usize {
         // A second attempt, as Avro, adds a list of its own with checksums.
         let scratch = 3 * (self.scratch[rows.end] - self.scratch[rows.start]);
-        self.room_bytes(rows) + gpu::OVERREAD_BYTES + scratch
+        self.room_bytes(rows) + PADDING_BYTES + scratch
     }
 
     /// Lists the pieces of some of the `rows` that `input` and `output` hold, each read in a given
@@ -109,7 +129,7 @@ impl<'a> Plan<'a> {
             owners.resize(list.len(), row);
         }
         assert_eq!(input.bytes(), self.values.bytes(rows.clone()));
-        assert_eq!(output.len(), self.room_bytes(rows) + gpu::OVERREAD_BYTES);
+        assert_eq!(output.len(), self.room_bytes(rows) + PADDING_BYTES);
         // SAFETY: the pieces lie inside their rows, and fill exactly the room of each.
         Ok((unsafe { list.upload(worker, input, output) }?, owners))
     }
@@ -121,13 +141,14 @@ impl<'a> Plan<'a> {
         input: &DeviceColumn,
         rows: Range<usize>,
     ) -> Result<(DeviceBuffer<'w, u8>, Decoding<'w>, Vec<usize>)> {
-        let output = worker.allocate(self.room_bytes(rows.clone()) + gpu::OVERREAD_BYTES)?;
+        let output = worker.allocate(self.room_bytes(rows.clone()) + PADDING_BYTES)?;
         let attempts = rows.clone().filter_map(|row| Some((row, self.layouts[row]?)));
         let (decoding, owners) = self.upload(worker, input, &output, rows, attempts)?;
         Ok((output, decoding, owners))
     }
 
-    /// Decodes `rows` end to end on the device, and says which layout each turned out to have.
+    /// Decodes `rows` end to end on the device, before the padding of a column, and says which layout
+    /// each turned out to have.
     pub fn decode_on_gpu<'w>(
         &self,
         worker: &'w Worker,
@@ -154,6 +175,6 @@ impl<'a> Plan<'a> {
                 found[owners[piece] - rows.start] = None;
             }
         }
-        Ok((output.first(self.room_bytes(rows)), found))
+        Ok((output, found))
     }
 }

@@ -9,6 +9,7 @@ use datafusion::common::{ScalarValue, internal_err};
 use datafusion::error::Result;
 use datafusion::logical_expr::{Accumulator, EmitTo, GroupsAccumulator};
 
+use super::partial::states_in;
 use super::{Aggregate, Constants, GroupState, Rows};
 use crate::session::{SessionOptions, execution_error};
 
@@ -38,12 +39,24 @@ impl<S: GroupState> Groups<S> {
         self.named(emitted)
     }
 
-    fn add(&mut self, columns: &[ArrayRef], groups: Option<&[usize]>) -> Result<()> {
+    fn add(
+        &mut self,
+        columns: &[ArrayRef],
+        groups: Option<&[usize]>,
+        filter: Option<&BooleanArray>,
+    ) -> Result<()> {
         // A constant that is NULL makes every row so.
         if self.constants.iter().flatten().any(ScalarValue::is_null) {
             return Ok(());
         }
-        let rows = Rows { columns, groups, constants: self.function.constants(&self.constants) };
+        if let Some(states) = states_in(&columns[0]) {
+            let merged = self.state.merge(&filtered(states, filter)?, groups);
+            return self.named(merged);
+        }
+        let mut columns = columns.to_vec();
+        columns[0] = filtered(&columns[0], filter)?;
+        let (input, constants) = ((&columns[0]).into(), self.function.constants(&self.constants));
+        let rows = Rows { input, columns: &columns, groups, constants };
         self.session
             .call(self.name(), |executor| (self.function.add)(&mut self.state, executor, &rows))
     }
@@ -90,10 +103,8 @@ impl<S: GroupState> GroupsAccumulator for Groups<S> {
         filter: Option<&BooleanArray>,
         group_count: usize,
     ) -> Result<()> {
-        let mut columns = values.to_vec();
-        columns[0] = filtered(&columns[0], filter)?;
         self.state.grow(group_count);
-        self.add(&columns, Some(groups))
+        self.add(values, Some(groups), filter)
     }
 
     fn merge_batch(
@@ -141,7 +152,7 @@ impl<S: GroupState> GroupsAccumulator for Groups<S> {
 
 impl<S: GroupState> Accumulator for Groups<S> {
     fn update_batch(&mut self, values: &[ArrayRef]) -> Result<()> {
-        self.add(values, None)
+        self.add(values, None, None)
     }
 
     fn supports_retract_batch(&self) -> bool {

@@ -1,7 +1,7 @@
 use std::fmt::Debug;
 use std::sync::Arc;
 
-use bytefusion_kernels::{self as kernels, Device, Executor};
+use bytefusion_kernels::{self as kernels, Device, Executor, Input};
 use datafusion::arrow::array::{Array, ArrayRef, RecordBatch};
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Schema};
 use datafusion::common::{ScalarValue, not_impl_err, plan_err};
@@ -46,6 +46,9 @@ pub(crate) type Retract<S> = fn(&mut S, &mut Executor, &dyn Array) -> kernels::R
 
 /// The rows of one batch. Those that `FILTER` drops are NULL in the first column.
 pub(crate) struct Rows<'a> {
+    /// The first argument, wherever it is.
+    pub input: Input<'a>,
+    /// All arguments, except for a [`Partial`](super::Partial).
     pub columns: &'a [ArrayRef],
     pub groups: Option<&'a [usize]>,
     pub constants: Constants<'a>,
@@ -63,6 +66,11 @@ pub(crate) struct Aggregate<S> {
 impl<S: GroupState> Aggregate<S> {
     pub fn udf(&'static self) -> AggregateUDF {
         AggregateUDF::new_from_impl(Adapter { declared: Declared::new(self), session: None })
+    }
+
+    pub fn is(&self, function: &AggregateUDF) -> bool {
+        let adapter = function.inner().downcast_ref::<Adapter<S>>();
+        adapter.is_some_and(|adapter| std::ptr::eq(adapter.declared.function, self))
     }
 
     fn planned(

@@ -2,12 +2,10 @@ use std::collections::HashMap;
 use std::str::FromStr;
 use std::sync::Arc;
 
-use bytefusion_kernels::{Choice, Error, Result, is_bytes};
-use datafusion::arrow::array::{
-    Array, ArrayRef, AsArray, BooleanArray, DictionaryArray, UInt8Array, new_null_array,
-};
-use datafusion::arrow::compute::kernels::zip::zip;
-use datafusion::arrow::compute::{cast, nullif};
+use bytefusion_kernels::fusion::SharedColumn;
+use bytefusion_kernels::{Choice, Error, Input, Result, is_bytes};
+use datafusion::arrow::array::{Array, ArrayRef, AsArray, DictionaryArray, UInt8Array};
+use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::{DataType, Int64Type};
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::ColumnarValue;
@@ -16,6 +14,7 @@ use super::{Definition, Takes};
 
 /// The arguments of a call that are known to be constant, while it is planned or run. For one
 /// that is left out, NULL or not known yet, the default stands in.
+#[derive(Clone)]
 pub(crate) struct Constants<'a> {
     pub(super) definition: &'static Definition,
     pub(super) values: Vec<Option<&'a ScalarValue>>,
@@ -81,17 +80,17 @@ impl Constants<'_> {
     }
 }
 
-/// An integer argument, as a kernel's [`Choice`] borrows it.
-pub(crate) enum Integers {
-    All(i64),
-    Each(Vec<Option<i64>>),
+/// An argument that may differ by row, as a kernel's [`Choice`] borrows it.
+pub(crate) enum PerRow<T> {
+    All(T),
+    Each(Vec<Option<T>>),
 }
 
-impl<'a> From<&'a Integers> for Choice<'a, i64> {
-    fn from(integers: &'a Integers) -> Self {
-        match integers {
-            Integers::All(integer) => Self::All(*integer),
-            Integers::Each(integers) => Self::Each(integers),
+impl<'a, T: Copy> From<&'a PerRow<T>> for Choice<'a, T> {
+    fn from(argument: &'a PerRow<T>) -> Self {
+        match argument {
+            PerRow::All(value) => Self::All(*value),
+            PerRow::Each(values) => Self::Each(values),
         }
     }
 }
@@ -99,36 +98,70 @@ impl<'a> From<&'a Integers> for Choice<'a, i64> {
 /// The arguments of one call, for one batch.
 pub(crate) struct Arguments<'a> {
     pub constants: Constants<'a>,
+    /// The first argument. In a fused call it may be on the GPU, and `values` has a blank for it.
+    first: &'a SharedColumn<'a>,
     pub(super) values: &'a [ColumnarValue],
     pub(super) rows: usize,
-    pub(super) result_type: &'a DataType,
 }
 
-impl Arguments<'_> {
-    /// An argument with a value for each row. A constant is not copied.
+/// A constant is not copied.
+fn column(value: &ColumnarValue, rows: usize) -> Result<ArrayRef> {
+    let constant = match value {
+        ColumnarValue::Array(array) => return Ok(Arc::clone(array)),
+        ColumnarValue::Scalar(constant) => constant,
+    };
+    let one = constant.to_array().map_err(|error| Error::Argument(error.to_string()))?;
+    if rows == 1 {
+        return Ok(one);
+    }
+    Ok(Arc::new(DictionaryArray::try_new(UInt8Array::from_value(0, rows), one)?))
+}
+
+pub(crate) fn first_column(values: &[ColumnarValue], rows: usize) -> Result<SharedColumn<'static>> {
+    column(&values[0], rows).map(SharedColumn::from)
+}
+
+pub(super) fn constant(value: &ColumnarValue) -> Option<&ScalarValue> {
+    match value {
+        ColumnarValue::Scalar(value) => Some(value),
+        ColumnarValue::Array(_) => None,
+    }
+}
+
+impl<'a> Arguments<'a> {
+    pub fn new(
+        definition: &'static Definition,
+        first: &'a SharedColumn<'a>,
+        values: &'a [ColumnarValue],
+        rows: usize,
+    ) -> Self {
+        let constants = Constants { definition, values: values.iter().map(constant).collect() };
+        Self { constants, first, values, rows }
+    }
+
+    /// The first argument, wherever it is.
+    pub fn input(&self) -> Input<'a> {
+        self.first.into()
+    }
+
+    /// An argument on the host, with a value for each row.
     pub fn column(&self, index: usize) -> Result<ArrayRef> {
-        let constant = match &self.values[index] {
-            ColumnarValue::Array(array) => return Ok(Arc::clone(array)),
-            ColumnarValue::Scalar(constant) => constant,
-        };
-        let one = constant.to_array().map_err(|error| Error::Argument(error.to_string()))?;
-        if self.rows == 1 {
-            return Ok(one);
+        match index {
+            0 => self.first.array().cloned(),
+            _ => column(&self.values[index], self.rows),
         }
-        let keys = UInt8Array::from_value(0, self.rows);
-        Ok(Arc::new(DictionaryArray::try_new(keys, one)?))
     }
 
     /// An integer that may differ by row.
-    pub fn integers(&self, index: usize) -> Result<Integers> {
+    pub fn integers(&self, index: usize) -> Result<PerRow<i64>> {
         let Some(ColumnarValue::Array(given)) = self.values.get(index) else {
-            return self.constants.integer(index).map(Integers::All);
+            return self.constants.integer(index).map(PerRow::All);
         };
         let integers = cast(given, &DataType::Int64)?;
         if integers.logical_null_count() > given.logical_null_count() {
             return Err(self.constants.too_large(index));
         }
-        Ok(Integers::Each(integers.as_primitive::<Int64Type>().iter().collect()))
+        Ok(PerRow::Each(integers.as_primitive::<Int64Type>().iter().collect()))
     }
 
     pub fn is_given(&self, index: usize) -> bool {
@@ -137,57 +170,37 @@ impl Arguments<'_> {
 
     /// Whether an argument is given, and is an integer.
     pub fn is_integer(&self, index: usize) -> bool {
-        self.values.get(index).is_some_and(|value| !is_bytes(&value.data_type()))
+        match index {
+            0 => !is_bytes(self.first.data_type()),
+            _ => self.values.get(index).is_some_and(|value| !is_bytes(&value.data_type())),
+        }
     }
 
-    /// Computes a function of the first argument and of the name at `index`, which may differ by
-    /// row. The name of a NULL row is not read.
-    pub fn with_names<T: FromStr<Err = Error> + Copy>(
-        &self,
-        index: usize,
-        compute: impl FnOnce(&dyn Array, Choice<T>) -> Result<ArrayRef>,
-    ) -> Result<ArrayRef> {
-        let input = self.column(0)?;
+    /// A name that may differ by row. It is not read where the first argument is NULL.
+    pub fn names<T: FromStr<Err = Error> + Copy>(&self, index: usize) -> Result<PerRow<T>> {
         let Some(ColumnarValue::Array(names)) = self.values.get(index) else {
-            return compute(&input, Choice::All(self.constants.name(index)?));
+            return self.constants.name(index).map(PerRow::All);
         };
-
         let names = cast(names, &DataType::Utf8View)?;
-        let nulls = input.logical_nulls();
         let mut parsed = HashMap::new();
-        let mut choices = Vec::with_capacity(self.rows);
-        for (row, name) in names.as_string_view().iter().enumerate() {
-            let name = name.filter(|_| nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)));
-            if let Some(name) = name.filter(|name| !parsed.contains_key(name)) {
+        self.beside_values(names.as_string_view(), |name| {
+            if !parsed.contains_key(name) {
                 parsed.insert(name, name.parse::<T>()?);
             }
-            choices.push(name.map(|name| parsed[name]));
-        }
-        compute(&input, Choice::Each(&choices))
+            Ok(parsed[name])
+        })
     }
 
-    /// Like [`Self::with_names`], for a kernel that takes one choice. Where names differ by row,
-    /// `compute` runs once for each choice, with the other rows NULL.
-    pub fn for_each_name<T: FromStr<Err = Error> + PartialEq + Copy>(
+    /// What `read` makes of each row's item, except where the first argument is NULL.
+    pub fn beside_values<I, T>(
         &self,
-        index: usize,
-        mut compute: impl FnMut(&dyn Array, T) -> Result<ArrayRef>,
-    ) -> Result<ArrayRef> {
-        self.with_names(index, |input, choice| {
-            let choices = match choice {
-                Choice::All(choice) => return compute(input, choice),
-                Choice::Each(choices) => choices,
-            };
-            let (mut result, mut done) = (new_null_array(self.result_type, self.rows), Vec::new());
-            for &choice in choices.iter().flatten() {
-                if !done.contains(&choice) {
-                    done.push(choice);
-                    let others: BooleanArray =
-                        choices.iter().map(|row| Some(*row != Some(choice))).collect();
-                    result = zip(&others, &result, &compute(&nullif(input, &others)?, choice)?)?;
-                }
-            }
-            Ok(result)
-        })
+        items: impl IntoIterator<Item = Option<I>>,
+        mut read: impl FnMut(I) -> Result<T>,
+    ) -> Result<PerRow<T>> {
+        let has_value = |row| self.first.nulls().is_none_or(|nulls| nulls.is_valid(row));
+        let each = |(row, item): (_, Option<I>)| {
+            item.filter(|_| has_value(row)).map(&mut read).transpose()
+        };
+        items.into_iter().enumerate().map(each).collect::<Result<_>>().map(PerRow::Each)
     }
 }

@@ -5,9 +5,11 @@ mod accumulator;
 mod aggregate;
 mod arguments;
 mod definition;
+mod partial;
 mod scalar;
 
 pub(super) use aggregate::{Aggregate, GroupState, Retract, Rows};
-pub(super) use arguments::{Arguments, Constants};
+pub(super) use arguments::{Arguments, Constants, PerRow, first_column};
 pub(super) use definition::{Definition, Parameter, Runs, Takes, type_without_rows};
+pub(super) use partial::Partial;
 pub(super) use scalar::Scalar;

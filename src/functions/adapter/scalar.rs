@@ -13,7 +13,7 @@ use datafusion::logical_expr::{
 use datafusion::physical_expr::expressions::Literal;
 use datafusion::physical_expr::{PhysicalExpr, ScalarFunctionExpr};
 
-use super::arguments::{Arguments, Constants};
+use super::arguments::{Arguments, Constants, constant, first_column};
 use super::definition::{Declared, Definition, Parameter, Plan, types_of};
 use crate::session::SessionOptions;
 
@@ -29,9 +29,55 @@ impl Scalar {
         ScalarUDF::new_from_impl(Declared::new(self))
     }
 
+    pub fn of(function: &ScalarUDF) -> Option<&'static Self> {
+        function.inner().downcast_ref::<Declared<Self>>().map(|declared| declared.function)
+    }
+
     pub fn is(&self, function: &ScalarUDF) -> bool {
-        let declared = function.inner().downcast_ref::<Declared<Self>>();
-        declared.is_some_and(|declared| std::ptr::eq(declared.function, self))
+        Self::of(function).is_some_and(|function| std::ptr::eq(function, self))
+    }
+
+    /// The name of a parameter that needs a constant, given whether each argument after the first
+    /// varies.
+    fn varying_constant(&self, varies: impl Iterator<Item = bool>) -> Option<&str> {
+        let mut pairs = self.definition.parameters[1..].iter().zip(varies);
+        pairs
+            .find(|(parameter, varies)| parameter.takes.is_constant() && *varies)
+            .map(|(parameter, _)| parameter.name)
+    }
+
+    /// Whether [`Self::invoke`] calls `run`, given these arguments after a first that is a column.
+    pub fn runs_with(&self, others: &[ColumnarValue]) -> bool {
+        self.varying_constant(others.iter().map(|value| constant(value).is_none())).is_none()
+            && !others.iter().filter_map(constant).any(ScalarValue::is_null)
+    }
+
+    pub fn invoke(
+        &'static self,
+        session: &SessionOptions,
+        values: &[ColumnarValue],
+        rows: usize,
+        result_type: &DataType,
+    ) -> Result<ColumnarValue> {
+        let (name, constants) = (self.definition.name, || values.iter().map(constant));
+        if let Some(parameter) =
+            self.varying_constant(constants().skip(1).map(|value| value.is_none()))
+        {
+            return exec_err!("{name}: {parameter} must be a constant");
+        }
+        if constants().flatten().any(ScalarValue::is_null) {
+            return ScalarValue::try_new_null(result_type).map(ColumnarValue::Scalar);
+        }
+        let all_constant = constants().all(|value| value.is_some());
+        let rows = if all_constant { 1 } else { rows };
+        let result = session.call(name, |executor| {
+            let first = first_column(values, rows)?;
+            (self.run)(executor, &Arguments::new(&self.definition, &first, values, rows))
+        })?;
+        match all_constant {
+            true => ScalarValue::try_from_array(&result, 0).map(ColumnarValue::Scalar),
+            false => Ok(ColumnarValue::Array(result)),
+        }
     }
 
     /// The constants of `call`, if it calls this function with a literal that is not NULL for each.
@@ -63,14 +109,6 @@ impl Declared<Scalar> {
     fn plan(&self, types: &[DataType], values: Vec<Option<&ScalarValue>>) -> Result<DataType> {
         self.definition().result_type(self.function.plan, types, values)
     }
-
-    /// The name of a parameter that needs a constant, where `varies` holds for its argument.
-    fn varying_constant<T>(&self, arguments: &[T], varies: impl Fn(&T) -> bool) -> Option<&str> {
-        let mut pairs = self.definition().parameters.iter().zip(arguments);
-        let (parameter, _) = pairs
-            .find(|(parameter, argument)| parameter.takes.is_constant() && varies(argument))?;
-        Some(parameter.name)
-    }
 }
 
 impl ScalarUDFImpl for Declared<Scalar> {
@@ -97,41 +135,15 @@ impl ScalarUDFImpl for Declared<Scalar> {
 
     /// This is the only planning step that can tell a column from a constant yet to be folded.
     fn simplify(&self, args: Vec<Expr>, _: &SimplifyContext) -> Result<ExprSimplifyResult> {
-        match self.varying_constant(&args, |arg| arg.any_column_refs() || arg.is_volatile()) {
+        let varies = args.iter().skip(1).map(|arg| arg.any_column_refs() || arg.is_volatile());
+        match self.function.varying_constant(varies) {
             Some(parameter) => plan_err!("{}: {parameter} must be a constant", self.name()),
             None => Ok(ExprSimplifyResult::Original(args)),
         }
     }
 
     fn invoke_with_args(&self, args: ScalarFunctionArgs) -> Result<ColumnarValue> {
-        let is_array = |arg: &ColumnarValue| matches!(arg, ColumnarValue::Array(_));
-        if let Some(parameter) = self.varying_constant(&args.args, is_array) {
-            return exec_err!("{}: {parameter} must be a constant", self.name());
-        }
-        let constants: Vec<_> = (args.args.iter())
-            .map(|arg| match arg {
-                ColumnarValue::Scalar(value) => Some(value),
-                ColumnarValue::Array(_) => None,
-            })
-            .collect();
-        let result_type = args.return_field.data_type();
-        if constants.iter().flatten().any(|value| value.is_null()) {
-            return ScalarValue::try_new_null(result_type).map(ColumnarValue::Scalar);
-        }
-
-        let all_constant = constants.iter().all(Option::is_some);
-        let definition = self.definition();
-        let arguments = Arguments {
-            constants: Constants { definition, values: constants },
-            values: &args.args,
-            rows: if all_constant { 1 } else { args.number_rows },
-            result_type,
-        };
-        let result = SessionOptions::of(&args.config_options)?
-            .call(definition.name, |executor| (self.function.run)(executor, &arguments))?;
-        match all_constant {
-            true => ScalarValue::try_from_array(&result, 0).map(ColumnarValue::Scalar),
-            false => Ok(ColumnarValue::Array(result)),
-        }
+        let session = SessionOptions::of(&args.config_options)?;
+        self.function.invoke(&session, &args.args, args.number_rows, args.return_field.data_type())
     }
 }

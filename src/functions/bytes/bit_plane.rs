@@ -22,6 +22,6 @@ pub(crate) static BIT_PLANE: Scalar = Scalar {
         Ok(bytes_result_type(&types[0]))
     },
     run: |executor, arguments| {
-        bytes::bit_plane(executor, &arguments.column(0)?, &arguments.integers(1)?)
+        bytes::bit_plane(executor, arguments.input(), &arguments.integers(1)?)
     },
 };

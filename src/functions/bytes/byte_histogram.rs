@@ -13,7 +13,7 @@ pub(crate) static BYTE_HISTOGRAM: Scalar = Scalar {
         example: "SELECT byte_histogram(x'00000201')[1:4] AS first_four;",
     },
     plan: |_, _| Ok(Histograms::default().array_type()),
-    run: |executor, arguments| bytes::byte_histogram(executor, &arguments.column(0)?),
+    run: |executor, arguments| bytes::byte_histogram(executor, arguments.input()),
 };
 
 pub(crate) static BYTE_HISTOGRAM_AGG: Aggregate<Histograms> = Aggregate {

@@ -13,5 +13,5 @@ pub(crate) static BYTE_LENGTH: Scalar = Scalar {
         example: "SELECT byte_length(x'00ff00') AS three, byte_length('é') AS two;",
     },
     plan: |_, _| Ok(DataType::Int64),
-    run: |executor, arguments| bytes::byte_length(executor, &arguments.column(0)?),
+    run: |executor, arguments| bytes::byte_length(executor, arguments.input()),
 };

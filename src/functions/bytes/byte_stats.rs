@@ -18,8 +18,8 @@ pub(crate) static BYTE_STATS: Scalar = Scalar {
         example: "SELECT round(s['mean'], 2) AS mean, round(s['chi_square'], 2) AS chi_square, s['max_null_run'] AS nuls\n\
             FROM (SELECT byte_stats(x'68690000002100') AS s);",
     },
-    plan: |_, _| type_without_rows(bytes::byte_stats),
-    run: |executor, arguments| bytes::byte_stats(executor, &arguments.column(0)?),
+    plan: |_, _| type_without_rows(|executor, none| bytes::byte_stats(executor, none)),
+    run: |executor, arguments| bytes::byte_stats(executor, arguments.input()),
 };
 
 const fn weight(name: &'static str, default: f64, description: &'static str) -> Parameter {
@@ -53,7 +53,7 @@ pub(crate) static BYTE_SCORE: Scalar = Scalar {
         type_without_rows(|executor, none| bytes::byte_score(executor, none, weights))
     },
     run: |executor, arguments| {
-        bytes::byte_score(executor, &arguments.column(0)?, weights(&arguments.constants)?)
+        bytes::byte_score(executor, arguments.input(), weights(&arguments.constants)?)
     },
 };
 

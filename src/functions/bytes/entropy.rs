@@ -15,7 +15,7 @@ pub(crate) static ENTROPY: Scalar = Scalar {
         example: "SELECT entropy('aaaa') AS same, entropy('abcd') AS distinct_bytes;",
     },
     plan: |_, _| Ok(DataType::Float64),
-    run: |executor, arguments| bytes::entropy(executor, &arguments.column(0)?),
+    run: |executor, arguments| bytes::entropy(executor, arguments.input()),
 };
 
 pub(crate) static ENTROPY_AGG: Aggregate<Histograms> = Aggregate {

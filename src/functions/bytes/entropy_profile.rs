@@ -20,6 +20,6 @@ pub(crate) static ENTROPY_PROFILE: Scalar = Scalar {
         type_without_rows(|executor, none| bytes::entropy_profile(executor, none, window))
     },
     run: |executor, arguments| {
-        bytes::entropy_profile(executor, &arguments.column(0)?, &arguments.integers(1)?)
+        bytes::entropy_profile(executor, arguments.input(), &arguments.integers(1)?)
     },
 };

@@ -35,7 +35,7 @@ pub(crate) static FIND_SIGNATURES: Scalar = Scalar {
     },
     run: |executor, arguments| {
         with_patterns(&arguments.constants, |patterns| {
-            bytes::find_signatures(executor, &arguments.column(0)?, patterns)
+            bytes::find_signatures(executor, arguments.input(), patterns)
         })
     },
 };

@@ -8,7 +8,7 @@ use datafusion::arrow::datatypes::DataType;
 use crate::functions::adapter::{GroupState, Retract, Rows};
 
 pub(super) fn add(histograms: &mut Histograms, executor: &mut Executor, rows: &Rows) -> Result<()> {
-    histograms.add(executor, &rows.columns[0], rows.groups)
+    histograms.add(executor, rows.input, rows.groups)
 }
 
 impl GroupState for Histograms {

@@ -14,5 +14,5 @@ pub(crate) static ENCODING_CONFIDENCE: Scalar = Scalar {
         example: "SELECT encoding_confidence('café') AS valid_utf8, encoding_confidence(x'636166e9') AS one_accent;",
     },
     plan: |_, _| Ok(DataType::Float64),
-    run: |executor, arguments| encoding::encoding_confidence(executor, &arguments.column(0)?),
+    run: |executor, arguments| encoding::encoding_confidence(executor, arguments.input()),
 };

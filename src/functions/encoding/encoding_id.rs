@@ -15,9 +15,9 @@ pub(crate) static ENCODING_ID: Scalar = Scalar {
                 takes: Takes::Name { default: "auto" },
                 description: "`'auto'` goes by certain evidence first, such as a byte-order mark \
                     or valid UTF-8. Otherwise it gives the encoding in which the bytes are \
-                    likeliest as text of some language, or `binary`. `'histogram'` is the compact rule of vyre's `encodex`, for \
-                    those who depend on it; it ignores byte order and is often wrong. The method \
-                    may differ per row.",
+                    likeliest as text of some language, or `binary`. `'histogram'` is the compact \
+                    rule of vyre's `encodex`, for those who depend on it; it ignores byte order \
+                    and is often wrong. The method may differ per row.",
             },
         ],
         runs: Runs::OnEitherDevice,
@@ -25,6 +25,6 @@ pub(crate) static ENCODING_ID: Scalar = Scalar {
     },
     plan: |_, constants| constants.name::<Method>(1).map(|_| DataType::Int32),
     run: |executor, arguments| {
-        arguments.for_each_name(1, |values, method| encoding::encoding_id(executor, values, method))
+        encoding::encoding_id(executor, arguments.input(), &arguments.names(1)?)
     },
 };

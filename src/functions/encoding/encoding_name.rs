@@ -2,8 +2,9 @@ use std::sync::Arc;
 
 use bytefusion_kernels::encoding::{self, Encoding, Method};
 use bytefusion_kernels::{Result, is_bytes};
-use datafusion::arrow::array::StringArray;
-use datafusion::arrow::datatypes::DataType;
+use datafusion::arrow::array::{AsArray, StringArray};
+use datafusion::arrow::compute::{CastOptions, cast_with_options};
+use datafusion::arrow::datatypes::{DataType, Int64Type};
 
 use crate::functions::adapter::{Definition, Parameter, Runs, Scalar, Takes};
 
@@ -28,13 +29,15 @@ pub(crate) static ENCODING_NAME: Scalar = Scalar {
         Ok(DataType::Utf8)
     },
     run: |executor, arguments| {
-        let mut ids = arguments.column(0)?;
-        if is_bytes(ids.data_type()) {
-            ids = encoding::encoding_id(executor, &ids, Method::Auto)?;
-        }
-        let ids = super::as_ids(&ids)?;
+        let ids = match arguments.is_integer(0) {
+            true => arguments.column(0)?,
+            false => encoding::encoding_id(executor, arguments.input(), Method::Auto)?,
+        };
+        // A plain cast would give NULL for an id that does not fit.
+        let strict = CastOptions { safe: false, ..CastOptions::default() };
+        let ids = cast_with_options(&ids, &DataType::Int64, &strict)?;
         let name = |id| Encoding::from_id(id).map(Encoding::name);
-        let names = ids.iter().map(|id| id.map(name).transpose());
+        let names = ids.as_primitive::<Int64Type>().iter().map(|id| id.map(name).transpose());
         Ok(Arc::new(names.collect::<Result<StringArray>>()?))
     },
 };

@@ -1,9 +1,10 @@
 use bytefusion_kernels::encoding::{self, Encoding, Source};
-use bytefusion_kernels::{Choice, Result, is_bytes};
-use datafusion::arrow::array::{Array, ArrayRef};
+use bytefusion_kernels::{Result, is_bytes};
 use datafusion::arrow::datatypes::DataType;
 
-use crate::functions::adapter::{Arguments, Constants, Definition, Parameter, Runs, Scalar, Takes};
+use crate::functions::adapter::{
+    Arguments, Constants, Definition, Parameter, PerRow, Runs, Scalar, Takes,
+};
 
 const PARAMETERS: &[Parameter] = &[
     Parameter::VALUE,
@@ -26,9 +27,7 @@ pub(crate) static TO_UTF8: Scalar = Scalar {
         example: "SELECT to_utf8(x'4772fcdf65') AS detected, to_utf8(x'e4e0', 'cp1251') AS given;",
     },
     plan,
-    run: |executor, arguments| {
-        with_sources(arguments, |values, source| encoding::to_utf8(executor, values, source))
-    },
+    run: |executor, arguments| encoding::to_utf8(executor, arguments.input(), &sources(arguments)?),
 };
 
 pub(crate) static TRY_TO_UTF8: Scalar = Scalar {
@@ -42,7 +41,7 @@ pub(crate) static TRY_TO_UTF8: Scalar = Scalar {
     },
     plan,
     run: |executor, arguments| {
-        with_sources(arguments, |values, source| encoding::try_to_utf8(executor, values, source))
+        encoding::try_to_utf8(executor, arguments.input(), &sources(arguments)?)
     },
 };
 
@@ -58,21 +57,13 @@ fn plan(types: &[DataType], constants: &Constants) -> Result<DataType> {
     Ok(DataType::Utf8View)
 }
 
-/// Like [`Arguments::with_names`], for ids too.
-fn with_sources(
-    arguments: &Arguments,
-    convert: impl FnOnce(&dyn Array, Choice<Source>) -> Result<ArrayRef>,
-) -> Result<ArrayRef> {
+/// Like [`Arguments::names`], for ids too.
+fn sources(arguments: &Arguments) -> Result<PerRow<Source>> {
     if !arguments.is_integer(1) {
-        return arguments.with_names(1, convert);
+        return arguments.names(1);
     }
-    let values = arguments.column(0)?;
-    if arguments.constants.get(1).is_some() {
-        return convert(&values, by_id(arguments.constants.integer(1)?)?.into());
+    match arguments.integers(1)? {
+        PerRow::All(id) => by_id(id).map(PerRow::All),
+        PerRow::Each(ids) => arguments.beside_values(ids, by_id),
     }
-    let (ids, nulls) = (super::as_ids(&arguments.column(1)?)?, values.logical_nulls());
-    let has_value = |row| nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row));
-    let source = |(row, id): (_, Option<_>)| id.filter(|_| has_value(row)).map(by_id).transpose();
-    let sources = ids.iter().enumerate().map(source).collect::<Result<Vec<_>>>()?;
-    convert(&values, Choice::Each(&sources))
 }

@@ -27,7 +27,7 @@ pub(crate) static SKETCH_BYTES: Scalar = Scalar {
     },
     plan: |_, constants| parameters(constants).map(|_| DataType::BinaryView),
     run: |executor, arguments| {
-        sketch::sketch_rows(executor, &arguments.column(0)?, parameters(&arguments.constants)?)
+        sketch::sketch_rows(executor, arguments.input(), parameters(&arguments.constants)?)
     },
 };
 
@@ -42,7 +42,7 @@ pub(crate) static SKETCH_BYTES_AGG: Aggregate<Sketches> = Aggregate {
     },
     plan: SKETCH_BYTES.plan,
     add: |sketches, executor, rows| {
-        sketches.add(executor, &rows.columns[0], rows.groups, parameters(&rows.constants)?)
+        sketches.add(executor, rows.input, rows.groups, parameters(&rows.constants)?)
     },
     finish: |sketches, _, _| sketches.into_array(),
 };

@@ -26,7 +26,7 @@ pub(crate) static SKETCH_DNA: Scalar = Scalar {
     },
     plan: |_, constants| parameters(constants).map(|_| DataType::BinaryView),
     run: |executor, arguments| {
-        sketch::sketch_rows(executor, &arguments.column(0)?, parameters(&arguments.constants)?)
+        sketch::sketch_rows(executor, arguments.input(), parameters(&arguments.constants)?)
     },
 };
 
@@ -43,7 +43,7 @@ pub(crate) static SKETCH_DNA_AGG: Aggregate<Sketches> = Aggregate {
     },
     plan: SKETCH_DNA.plan,
     add: |sketches, executor, rows| {
-        sketches.add(executor, &rows.columns[0], rows.groups, parameters(&rows.constants)?)
+        sketches.add(executor, rows.input, rows.groups, parameters(&rows.constants)?)
     },
     finish: |sketches, _, _| sketches.into_array(),
 };

@@ -15,9 +15,7 @@ pub(crate) static SNAPPY_DECODE: Scalar = Scalar {
         example: "SELECT CAST(snappy_decode(x'09086861210903') AS VARCHAR) AS text;",
     },
     plan: |types, constants| constants.name::<Format>(1).map(|_| bytes_result_type(&types[0])),
-    run: |executor, arguments| {
-        arguments.with_names(1, |values, format| snappy::decode(executor, values, format))
-    },
+    run: |executor, arguments| snappy::decode(executor, arguments.input(), &arguments.names(1)?),
 };
 
 pub(crate) static TRY_SNAPPY_DECODE: Scalar = Scalar {
@@ -33,6 +31,6 @@ pub(crate) static TRY_SNAPPY_DECODE: Scalar = Scalar {
     },
     plan: |types, constants| constants.name::<Format>(1).map(|_| bytes_result_type(&types[0])),
     run: |executor, arguments| {
-        arguments.with_names(1, |values, format| snappy::try_decode(executor, values, format))
+        snappy::try_decode(executor, arguments.input(), &arguments.names(1)?)
     },
 };

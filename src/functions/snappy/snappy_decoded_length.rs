@@ -15,6 +15,6 @@ pub(crate) static SNAPPY_DECODED_LENGTH: Scalar = Scalar {
     },
     plan: |_, constants| constants.name::<Format>(1).map(|_| DataType::Int64),
     run: |executor, arguments| {
-        arguments.with_names(1, |values, format| snappy::decoded_length(executor, values, format))
+        snappy::decoded_length(executor, &arguments.column(0)?, &arguments.names(1)?)
     },
 };

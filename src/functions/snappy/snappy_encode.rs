@@ -22,6 +22,6 @@ pub(crate) static SNAPPY_ENCODE: Scalar = Scalar {
     },
     plan: |types, constants| constants.name::<Format>(1).map(|_| bytes_result_type(&types[0])),
     run: |executor, arguments| {
-        arguments.with_names(1, |values, format| snappy::encode(executor, values, format))
+        snappy::encode(executor, &arguments.column(0)?, &arguments.names(1)?)
     },
 };

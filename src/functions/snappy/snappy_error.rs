@@ -14,7 +14,5 @@ pub(crate) static SNAPPY_ERROR: Scalar = Scalar {
         example: "SELECT snappy_error(x'080c616263640e0500', 'raw') AS reason;",
     },
     plan: |_, constants| constants.name::<Format>(1).map(|_| DataType::Utf8),
-    run: |executor, arguments| {
-        arguments.with_names(1, |values, format| snappy::error(executor, values, format))
-    },
+    run: |executor, arguments| snappy::error(executor, arguments.input(), &arguments.names(1)?),
 };

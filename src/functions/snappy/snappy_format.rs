@@ -15,5 +15,5 @@ pub(crate) static SNAPPY_FORMAT: Scalar = Scalar {
             FROM (VALUES (x'02046869'), (x'000000020000000402046869'), (x'6869')) AS t(b);",
     },
     plan: |_, _| Ok(DataType::Utf8),
-    run: |executor, arguments| snappy::format(executor, &arguments.column(0)?),
+    run: |executor, arguments| snappy::format(executor, arguments.input()),
 };

@@ -9,7 +9,7 @@ use crate::device::{
     DeviceBuffer, DeviceColumn, Grid, Kernel, Module, WARP_LANES, Worker, cuda_constant,
 };
 
-pub(super) static MODULE: Module =
+pub(crate) static MODULE: Module =
     Module { name: "signatures", ptx: include_str!("../../../ptx/signatures.ptx") };
 static SEARCH: Kernel = MODULE.kernel(c"signatures_search");
 
@@ -90,6 +90,8 @@ pub(super) fn device_bytes(table: &Table, room: usize) -> usize {
 pub(super) struct Search<'a> {
     worker: &'a Worker,
     column: &'a DeviceColumn<'a>,
+    /// The position of the column's first byte, in a place.
+    start: u64,
     shape: Shape,
     table: DeviceBuffer<'a, u64>,
     size: DeviceBuffer<'a, Size>,
@@ -100,20 +102,21 @@ impl<'a> Search<'a> {
     pub fn new(
         worker: &'a Worker,
         column: &'a DeviceColumn,
+        start: u64,
         table: &Table,
         room: usize,
     ) -> Result<Self> {
         let (size, places) = (worker.allocate(1)?, worker.allocate(room)?);
         let (shape, table) = (table.shape, worker.upload(&table.words)?);
-        Ok(Self { worker, column, shape, table, size, places })
+        Ok(Self { worker, column, start, shape, table, size, places })
     }
 
     /// Counts the places among these bytes of the column, and keeps as many as there is room for.
     pub fn run(&self, bytes: Range<usize>) -> Result<Size> {
-        let Self { worker, column, shape, table, size, places } = self;
+        let Self { worker, column, start, shape, table, size, places } = self;
         assert!(bytes.end <= column.bytes());
         let grid = Grid::new(bytes.len().div_ceil(STRETCH_BYTES), WARP_LANES);
-        let range = [bytes.start as u64, bytes.end as u64];
+        let range = [bytes.start as u64, bytes.end as u64, *start];
         let buffers = [table.address(), size.address(), places.address(), places.len() as u64];
         worker.clear(size)?;
         // SAFETY: the range is in the column, the table has its shape, and the room is given.

@@ -4,13 +4,13 @@
 //! while it counts them all, and goes over its rows again if there are more and they are allowed.
 
 mod dictionary;
-mod gpu;
+pub(crate) mod gpu;
 mod patterns;
 
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow_array::{Array, ArrayRef, Int64Array, StringArray, StructArray};
+use arrow_array::{ArrayRef, Int64Array, StringArray, StructArray};
 use arrow_buffer::OffsetBuffer;
 use arrow_schema::{DataType, Field};
 
@@ -20,7 +20,7 @@ use patterns::Size;
 use crate::column::{Column, Values, check_text_length, grow, list_array, list_items, reserved};
 use crate::device::{DeviceColumn, Module, Worker, cuda_constant};
 use crate::executor::Job;
-use crate::{Executor, Options, Result};
+use crate::{Executor, Input, Options, Result};
 
 const INDEX_BITS: usize = cuda_constant(include_str!("signatures.cu"), "INDEX_BITS");
 
@@ -34,15 +34,15 @@ fn room(input_bytes: usize) -> usize {
 
 /// Every match in each value, overlapping or not, as a List of structs of `pos` and `name`. They
 /// ascend by position, then by name.
-pub fn find_signatures(
+pub fn find_signatures<'a>(
     executor: &mut Executor,
-    array: &dyn Array,
+    input: impl Into<Input<'a>>,
     patterns: &Patterns,
 ) -> Result<ArrayRef> {
-    let column = Column::new(array)?;
+    let column = Column::new(input)?;
     let (starts, options) = (column.values.offsets(), executor.options());
     let mut job = Search { patterns, starts, options, size: Size::default(), places: Vec::new() };
-    executor.run(&mut job, [&column.values])?;
+    executor.run_on(&mut job, &column)?;
 
     let (mut rest, mut places) = (&job.places[..], Vec::with_capacity(starts.len()));
     for end in &starts[1..] {
@@ -160,10 +160,11 @@ impl Job<1> for Search<'_> {
         &mut self,
         worker: &Worker,
         [column]: [&DeviceColumn; 1],
-        _: Range<usize>,
+        rows: Range<usize>,
     ) -> Result<()> {
         let (bytes, room) = (column.bytes(), room(column.bytes()));
-        let search = gpu::Search::new(worker, column, self.patterns.table(), room)?;
+        let search =
+            gpu::Search::new(worker, column, self.starts[rows.start], self.patterns.table(), room)?;
         let (found, mut size) = (search.run(0..bytes)?, self.size);
         size += found;
         self.check(size)?;

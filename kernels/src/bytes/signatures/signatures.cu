@@ -111,6 +111,8 @@ struct Table {
 
 struct Range {
   u64 begin, end;
+  // What a place adds to a position in the column.
+  u64 start;
 };
 
 struct Buffers {
@@ -145,7 +147,7 @@ extern "C" __global__ void signatures_search(Column column, Range range, Shape s
       matches += table.entries[index].size.matches;
       name_bytes += table.entries[index].size.name_bytes;
       const u64 place = atomicAdd(&out.size->places, 1);
-      if (place < out.room) out.places[place] = (column.origin + at) << INDEX_BITS | index;
+      if (place < out.room) out.places[place] = (range.start + at) << INDEX_BITS | index;
     }
   });
 

@@ -5,7 +5,7 @@ use crate::device::{
     DeviceBuffer, DeviceColumn, Kernel, Module, Worker, cuda_constant, tile_count,
 };
 
-pub(super) static MODULE: Module =
+pub(crate) static MODULE: Module =
     Module { name: "stats", ptx: include_str!("../../../ptx/stats.ptx") };
 static TILES: Kernel = MODULE.kernel(c"stats_tiles");
 static ROWS: Kernel = MODULE.kernel(c"stats_rows");

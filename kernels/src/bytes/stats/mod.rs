@@ -4,9 +4,10 @@
 //! they cannot differ.
 
 mod cpu;
-mod gpu;
+pub(crate) mod gpu;
 
 use std::ops::Range;
+use std::rc::Rc;
 use std::sync::Arc;
 
 use arrow_array::{Array, ArrayRef, Float64Array, Int64Array, StructArray};
@@ -17,7 +18,7 @@ use bytemuck::{Pod, Zeroable};
 use crate::column::{Column, Values};
 use crate::device::{DeviceColumn, Module, Worker};
 use crate::executor::Job;
-use crate::{Error, Executor, Result};
+use crate::{Error, Executor, Input, Result};
 
 /// How much each statistic adds to a score. Start from the default and set fields.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -132,21 +133,21 @@ fn rounded(integer: i128) -> f64 {
 /// Each value's statistics, as a struct of `length`, `distinct_bytes`, `entropy`, `mean`,
 /// `chi_square`, `serial_correlation`, `printable_ratio`, `control_ratio`, `max_null_run`,
 /// `utf8_validity` and `score`. The fields of a NULL row are NULL too.
-pub fn byte_stats(executor: &mut Executor, array: &dyn Array) -> Result<ArrayRef> {
-    let column = Column::new(array)?;
-    let (tallies, nulls) = (tallies(executor, &column.values)?, column.values.nulls());
+pub fn byte_stats<'a>(executor: &mut Executor, input: impl Into<Input<'a>>) -> Result<ArrayRef> {
+    let column = Column::new(input)?;
+    let (tallies, nulls) = (&tallies(executor, &column)?.0, column.values.nulls());
     let fields = [
-        ("length", counts(&tallies, nulls, |tally| tally.length)),
-        ("distinct_bytes", counts(&tallies, nulls, |tally| tally.distinct)),
-        ("entropy", numbers(&tallies, nulls, |tally| Some(tally.entropy))),
-        ("mean", numbers(&tallies, nulls, Tally::mean)),
-        ("chi_square", numbers(&tallies, nulls, Tally::chi_square)),
-        ("serial_correlation", numbers(&tallies, nulls, Tally::serial_correlation)),
-        ("printable_ratio", numbers(&tallies, nulls, |tally| Some(tally.share(tally.printable)))),
-        ("control_ratio", numbers(&tallies, nulls, |tally| Some(tally.share(tally.controls)))),
-        ("max_null_run", counts(&tallies, nulls, |tally| tally.null_run)),
-        ("utf8_validity", numbers(&tallies, nulls, |tally| Some(tally.utf8_validity()))),
-        ("score", numbers(&tallies, nulls, |tally| Some(tally.score(Weights::DEFAULT)))),
+        ("length", counts(tallies, nulls, |tally| tally.length)),
+        ("distinct_bytes", counts(tallies, nulls, |tally| tally.distinct)),
+        ("entropy", numbers(tallies, nulls, |tally| Some(tally.entropy))),
+        ("mean", numbers(tallies, nulls, Tally::mean)),
+        ("chi_square", numbers(tallies, nulls, Tally::chi_square)),
+        ("serial_correlation", numbers(tallies, nulls, Tally::serial_correlation)),
+        ("printable_ratio", numbers(tallies, nulls, |tally| Some(tally.share(tally.printable)))),
+        ("control_ratio", numbers(tallies, nulls, |tally| Some(tally.share(tally.controls)))),
+        ("max_null_run", counts(tallies, nulls, |tally| tally.null_run)),
+        ("utf8_validity", numbers(tallies, nulls, |tally| Some(tally.utf8_validity()))),
+        ("score", numbers(tallies, nulls, |tally| Some(tally.score(Weights::DEFAULT)))),
     ];
     let field =
         |(name, array): &(&str, ArrayRef)| Field::new(*name, array.data_type().clone(), true);
@@ -156,17 +157,17 @@ pub fn byte_stats(executor: &mut Executor, array: &dyn Array) -> Result<ArrayRef
 }
 
 /// How much each value looks like meaningful data, as Float64 from 0 to 1.
-pub fn byte_score(
+pub fn byte_score<'a>(
     executor: &mut Executor,
-    array: &dyn Array,
+    input: impl Into<Input<'a>>,
     weights: Weights,
 ) -> Result<ArrayRef> {
     if let Some(weight) = weights.in_order().into_iter().find(|weight| !weight.is_finite()) {
         return Err(Error::Argument(format!("a weight must be finite, got {weight}")));
     }
-    let column = Column::new(array)?;
-    let tallies = tallies(executor, &column.values)?;
-    column.expand(numbers(&tallies, column.values.nulls(), |tally| Some(tally.score(weights))))
+    let column = Column::new(input)?;
+    let tallies = &tallies(executor, &column)?.0;
+    column.expand(numbers(tallies, column.values.nulls(), |tally| Some(tally.score(weights))))
 }
 
 fn counts(tallies: &[Tally], nulls: Option<&NullBuffer>, get: impl Fn(&Tally) -> u64) -> ArrayRef {
@@ -187,12 +188,21 @@ fn numbers(
     Arc::new(Float64Array::new(numbers.into(), nulls))
 }
 
-fn tallies(executor: &mut Executor, values: &Values) -> Result<Vec<Tally>> {
-    let mut job = Tallies(Vec::with_capacity(values.len()));
-    executor.run(&mut job, [values]).map(|()| job.0)
+fn tallies(executor: &mut Executor, column: &Column) -> Result<Rc<Tallies>> {
+    if let Some(tallies) = executor.recall(column) {
+        return Ok(tallies);
+    }
+    let mut job = Tallies(Vec::with_capacity(column.values.len()));
+    executor.run_on(&mut job, column).map(|()| column.note(job))
 }
 
-struct Tallies(Vec<Tally>);
+pub(super) struct Tallies(Vec<Tally>);
+
+impl Tallies {
+    pub fn entropies(&self) -> Vec<f64> {
+        self.0.iter().map(|tally| tally.entropy).collect()
+    }
+}
 
 impl Job<1> for Tallies {
     const MODULE: &Module = &gpu::MODULE;

@@ -1,0 +1,185 @@
+//! Computes a program for one batch.
+
+use std::sync::Arc;
+
+use bytefusion_kernels::fusion::{Fusion, Piece, SharedColumn};
+use bytefusion_kernels::{self as kernels, Executor, is_bytes};
+use datafusion::arrow::array::{Array, ArrayRef, AsArray, StructArray};
+use datafusion::arrow::compute::concat;
+use datafusion::arrow::datatypes::{DataType, Int64Type};
+use datafusion::common::ScalarValue;
+use datafusion::error::Result;
+use datafusion::logical_expr::ColumnarValue;
+
+use super::Function;
+use super::program::{Program, Step};
+use crate::functions::adapter::{Arguments, first_column};
+use crate::session::SessionOptions;
+
+impl Step {
+    /// Its own arguments, with a blank for the subject.
+    fn values(&self, all: &[ColumnarValue], rows: std::ops::Range<usize>) -> Vec<ColumnarValue> {
+        let part = |value: &ColumnarValue| match value {
+            ColumnarValue::Array(array) => {
+                ColumnarValue::Array(array.slice(rows.start, rows.len()))
+            }
+            constant => constant.clone(),
+        };
+        let blank = ColumnarValue::Scalar(ScalarValue::Null);
+        [blank].into_iter().chain(all[self.arguments.clone()].iter().map(part)).collect()
+    }
+}
+
+impl Program {
+    /// Whatever cannot be done in pieces is done as the plan without fusion would do it. That
+    /// includes failing, so the error is that plan's too.
+    pub fn evaluate(
+        &self,
+        session: &SessionOptions,
+        values: &[ColumnarValue],
+        rows: usize,
+    ) -> Result<ColumnarValue> {
+        let in_pieces = self.subject(values).and_then(|subject| {
+            let results = self.in_pieces(session, subject, values);
+            results.inspect_err(|error| log::debug!("{}: {error}; not fusing", self.name)).ok()
+        });
+        let mut results = match in_pieces {
+            Some(arrays) => arrays.into_iter().map(ColumnarValue::Array).collect(),
+            None => self.one_by_one(session, values, rows)?,
+        };
+        match &self.result {
+            DataType::Struct(fields) if results.len() > 1 => {
+                let arrays = results.into_iter().map(|result| result.into_array(rows));
+                let all =
+                    StructArray::try_new(fields.clone(), arrays.collect::<Result<_>>()?, None);
+                Ok(ColumnarValue::Array(Arc::new(all?)))
+            }
+            _ => Ok(results.remove(0)),
+        }
+    }
+
+    fn one_by_one(
+        &self,
+        session: &SessionOptions,
+        all: &[ColumnarValue],
+        rows: usize,
+    ) -> Result<Vec<ColumnarValue>> {
+        let mut results: Vec<ColumnarValue> = Vec::new();
+        for step in &self.steps {
+            let mut values = step.values(all, 0..rows);
+            values[0] = step.subject.map_or(&all[0], |subject| &results[subject]).clone();
+            results.push(match step.function {
+                Function::Scalar(scalar) => scalar.invoke(session, &values, rows, &step.result)?,
+                partial => ColumnarValue::Array(session.call(partial.name(), |executor| {
+                    let subject = first_column(&values, rows)?;
+                    let arguments = Arguments::new(partial.definition(), &subject, &values, rows);
+                    partial.run(executor, &arguments)?.array().cloned()
+                })?),
+            });
+        }
+        Ok(self.outputs.iter().map(|&step| results[step].clone()).collect())
+    }
+
+    /// The first argument, unless the batch has a short cut that pieces would miss.
+    fn subject<'a>(&self, values: &'a [ColumnarValue]) -> Option<&'a ArrayRef> {
+        let ColumnarValue::Array(subject) = &values[0] else { return None };
+        let is_dictionary = subject.as_any_dictionary_opt().is_some();
+        let is_plain = |step: &Step| match step.function {
+            Function::Scalar(scalar) => scalar.runs_with(&values[step.arguments.clone()]),
+            Function::Partial { .. } => true,
+        };
+        (is_bytes(subject.data_type())
+            && !is_dictionary
+            && !subject.is_empty()
+            && self.steps.iter().all(is_plain))
+        .then_some(subject)
+    }
+
+    fn in_pieces(
+        &self,
+        session: &SessionOptions,
+        subject: &ArrayRef,
+        values: &[ColumnarValue],
+    ) -> kernels::Result<Vec<ArrayRef>> {
+        let decoded_bytes = self.decoded_bytes(subject, values)?;
+        let fusion = Fusion {
+            options: session.settings.kernels,
+            name: &self.name,
+            calls: self.steps.len(),
+            threads: self.threads,
+            input: subject,
+            decoded_bytes: decoded_bytes.as_deref(),
+        };
+        let outcome = fusion.run(|piece, column| {
+            let mut outputs = vec![None; self.outputs.len()];
+            self.read(None, column, values, piece, &mut outputs).map(|()| outputs)
+        })?;
+        let output = |place: usize| {
+            joined(
+                &outcome
+                    .results
+                    .iter()
+                    .flat_map(|piece| piece[place].as_deref())
+                    .collect::<Vec<_>>(),
+            )
+        };
+        let outputs = (0..self.outputs.len()).map(output).collect::<kernels::Result<_>>()?;
+        for (step, usages) in self.steps.iter().zip(outcome.usages) {
+            session.stats.record(step.function.name(), usages);
+        }
+        Ok(outputs)
+    }
+
+    /// What the steps on the first argument make of each row, if any says so in advance.
+    fn decoded_bytes(
+        &self,
+        subject: &ArrayRef,
+        all: &[ColumnarValue],
+    ) -> kernels::Result<Option<Vec<u64>>> {
+        let (rows, subject, mut totals) = (subject.len(), Arc::clone(subject).into(), None);
+        for (_, step) in self.reading(None) {
+            let Some(sizes) = step.function.sizes() else { continue };
+            let values = step.values(all, 0..rows);
+            let arguments = Arguments::new(&sizes.definition, &subject, &values, rows);
+            let sizes = (sizes.run)(&mut Executor::default(), &arguments)?;
+            let totals = totals.get_or_insert_with(|| vec![0; rows]).iter_mut();
+            for (total, size) in totals.zip(sizes.as_primitive::<Int64Type>()) {
+                *total += size.unwrap_or(0) as u64;
+            }
+        }
+        Ok(totals)
+    }
+
+    /// Runs the steps that read `column`, which is `subject`'s result, and all that follow them.
+    fn read(
+        &self,
+        subject: Option<usize>,
+        column: &SharedColumn,
+        all: &[ColumnarValue],
+        piece: &mut Piece,
+        outputs: &mut [Option<ArrayRef>],
+    ) -> kernels::Result<()> {
+        let mut steps: Vec<_> = self.reading(subject).collect();
+        steps.sort_by_key(|(_, step)| step.function.goes_last());
+        steps.into_iter().try_for_each(|(index, step)| {
+            let (values, rows) = (step.values(all, piece.rows()), piece.rows().len());
+            let arguments = Arguments::new(step.function.definition(), column, &values, rows);
+            piece.with_intermediates(|piece| {
+                let result =
+                    piece.call(index, |executor| step.function.run(executor, &arguments))?;
+                if let Some(place) = self.outputs.iter().position(|&output| output == index) {
+                    outputs[place] = Some(piece.call(index, |_| result.array().cloned())?);
+                }
+                self.read(Some(index), &result, all, piece, outputs)
+            })
+        })
+    }
+}
+
+fn joined(pieces: &[&dyn Array]) -> kernels::Result<ArrayRef> {
+    let items = pieces.iter().filter_map(|piece| piece.as_list_opt::<i32>());
+    if items.map(|lists| lists.values().len()).sum::<usize>() > i32::MAX as usize {
+        return Err(kernels::Error::TooLarge("the lists do not fit one array".into()));
+    }
+    Ok(concat(pieces)?)
+}

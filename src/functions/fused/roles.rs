@@ -1,0 +1,165 @@
+//! What fusion knows about particular functions.
+
+use std::fmt;
+use std::hash::{Hash, Hasher};
+
+use bytefusion_kernels::fusion::{SharedColumn, bit_plane_shared, snappy_decode_shared};
+use bytefusion_kernels::{Executor, Result};
+use datafusion::logical_expr::{AggregateUDF, ScalarUDF};
+
+use crate::functions::adapter::{Arguments, Definition, Partial, Runs, Scalar, Takes};
+use crate::functions::{bytes, encoding, sketch, snappy};
+
+/// With constants for their other arguments, these take any bytes and give a few for each row.
+static SMALL: [&Scalar; 9] = [
+    &bytes::BYTE_LENGTH,
+    &bytes::BYTE_SCORE,
+    &bytes::BYTE_STATS,
+    &bytes::ENTROPY,
+    &bytes::FILE_TYPE,
+    &encoding::ENCODING_CONFIDENCE,
+    &encoding::ENCODING_ID,
+    &encoding::ENCODING_NAME,
+    &encoding::UTF8_ERROR_OFFSET,
+];
+
+static PARTIALS: [&dyn Partial; 4] = [
+    &bytes::BYTE_HISTOGRAM_AGG,
+    &bytes::ENTROPY_AGG,
+    &sketch::SKETCH_BYTES_AGG,
+    &sketch::SKETCH_DNA_AGG,
+];
+
+/// A function whose bytes can stay on the GPU for the next.
+struct Producer {
+    function: &'static Scalar,
+    run: for<'a> fn(&mut Executor, &Arguments<'a>) -> Result<SharedColumn<'a>>,
+    /// For the same arguments, this gives the size of a result that may outgrow its input.
+    sizes: Option<&'static Scalar>,
+}
+
+static PRODUCERS: [Producer; 3] = [
+    Producer {
+        function: &bytes::BIT_PLANE,
+        run: |executor, arguments| {
+            bit_plane_shared(executor, arguments.input(), (&arguments.integers(1)?).into())
+        },
+        sizes: None,
+    },
+    Producer {
+        function: &snappy::SNAPPY_DECODE,
+        run: |executor, arguments| {
+            snappy_decode_shared(executor, arguments.input(), (&arguments.names(1)?).into(), true)
+        },
+        sizes: Some(&snappy::SNAPPY_DECODED_LENGTH),
+    },
+    Producer {
+        function: &snappy::TRY_SNAPPY_DECODE,
+        run: |executor, arguments| {
+            snappy_decode_shared(executor, arguments.input(), (&arguments.names(1)?).into(), false)
+        },
+        sizes: Some(&snappy::SNAPPY_DECODED_LENGTH),
+    },
+];
+
+pub(super) fn partial(function: &AggregateUDF) -> Option<&'static dyn Partial> {
+    PARTIALS.into_iter().find(|partial| partial.is(function))
+}
+
+/// Whether it is one of those that can be fused.
+pub(crate) fn is_fusible_aggregate(function: &AggregateUDF) -> bool {
+    partial(function).is_some()
+}
+
+/// Whether it is one of ours, and gives a small result for any bytes and constants.
+pub(crate) fn cannot_fail(function: &ScalarUDF) -> bool {
+    Scalar::of(function).is_some_and(|scalar| Function::Scalar(scalar).is_small())
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Function {
+    Scalar(&'static Scalar),
+    Partial { partial: &'static dyn Partial, first_key: usize },
+}
+
+impl Function {
+    pub(super) fn definition(self) -> &'static Definition {
+        match self {
+            Self::Scalar(scalar) => scalar.as_ref(),
+            Self::Partial { partial, .. } => partial.as_ref(),
+        }
+    }
+
+    pub fn name(self) -> &'static str {
+        self.definition().name
+    }
+
+    fn is(self, scalar: &Scalar) -> bool {
+        self.name() == scalar.definition.name
+    }
+
+    pub(super) fn is_small(self) -> bool {
+        SMALL.iter().any(|small| self.is(small))
+    }
+
+    /// Whether its kernel reads the subject and no other column, so that an upload can be shared.
+    pub fn shares_uploads(self) -> bool {
+        let Definition { runs, parameters, .. } = self.definition();
+        matches!(runs, Runs::OnEitherDevice)
+            && !parameters[1..].iter().any(|parameter| matches!(parameter.takes, Takes::Bytes))
+    }
+
+    /// Whether it is free once another function has counted the bytes.
+    pub(super) fn goes_last(self) -> bool {
+        self.is(&bytes::ENTROPY)
+    }
+
+    fn producer(self) -> Option<&'static Producer> {
+        PRODUCERS.iter().find(|producer| self.is(producer.function))
+    }
+
+    pub(super) fn sizes(self) -> Option<&'static Scalar> {
+        self.producer()?.sizes
+    }
+
+    pub(super) fn run<'a>(
+        self,
+        executor: &mut Executor,
+        arguments: &Arguments<'a>,
+    ) -> Result<SharedColumn<'a>> {
+        match (self, self.producer()) {
+            (_, Some(producer)) => (producer.run)(executor, arguments),
+            (Self::Scalar(scalar), _) => (scalar.run)(executor, arguments).map(Into::into),
+            (Self::Partial { partial, first_key }, _) => {
+                partial.states(executor, arguments, first_key).map(Into::into)
+            }
+        }
+    }
+
+    fn identity(self) -> (&'static str, Option<usize>) {
+        match self {
+            Self::Scalar(_) => (self.name(), None),
+            Self::Partial { first_key, .. } => (self.name(), Some(first_key)),
+        }
+    }
+}
+
+impl fmt::Debug for Function {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+impl PartialEq for Function {
+    fn eq(&self, other: &Self) -> bool {
+        self.identity() == other.identity()
+    }
+}
+
+impl Eq for Function {}
+
+impl Hash for Function {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.identity().hash(state);
+    }
+}
