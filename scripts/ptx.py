@@ -66,6 +66,8 @@ def compile_to_ptx(nvrtc: ctypes.CDLL, source: Path) -> bytes:
         sys.exit(f"{source.name} does not compile cleanly:\n{log}")
     ptx = read_text(nvrtc, program, "PTX")
     nvrtc.nvrtcDestroyProgram(ctypes.byref(program))
+    if b".extern .func" in ptx:
+        sys.exit(f"{source.name} calls a function that is not defined, so no driver would load it")
     return ptx
 
 

@@ -51,6 +51,14 @@ struct Survey {
   Extent<u32> extent;
 };
 
+// Adds each byte of `a` times the same byte of `b`. NVRTC declares `__dp4a` but does not define it.
+__device__ inline u32 add_products(u32 sum, u64 a, u64 b) {
+  asm("dp4a.u32.u32 %0, %1, %2, %0; dp4a.u32.u32 %0, %3, %4, %0;"
+      : "+r"(sum)
+      : "r"(u32(a)), "r"(u32(b)), "r"(u32(a >> 32)), "r"(u32(b >> 32)));
+  return sum;
+}
+
 __device__ inline Survey survey(const Team& team, Span span) {
   u32* counts = team.cleared_shared(BINS);
   const u32 length = span.end - span.begin;
@@ -71,8 +79,7 @@ __device__ inline Survey survey(const Team& team, Span span) {
         nulls = padded(nulls, left, 0);
       }
       count_word(counts, word, left);
-      const u64 second = slide(word, next, 1);
-      products = __dp4a(u32(word), u32(second), __dp4a(u32(word >> 32), u32(second >> 32), products));
+      products = add_products(products, word, slide(word, next, 1));
       if (word & HIGH_BITS) {
         const Utf8Leads leads(word, next);
         whole_sequences += __popcll(leads.whole[0] | leads.whole[1] | leads.whole[2]);
