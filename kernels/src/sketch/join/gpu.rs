@@ -3,7 +3,7 @@ use bytemuck::{Pod, Zeroable};
 use super::Rule;
 use crate::Result;
 use crate::device::{DeviceColumn, Grid, Kernel, Module, WARP_LANES, Worker, cuda_constant};
-use crate::join::Run;
+use crate::join::RunList;
 use crate::sketch::Measure;
 
 pub(super) static MODULE: Module =
@@ -24,8 +24,7 @@ struct Arguments {
     left: u64,
     right: u64,
     limits: u64,
-    runs: u64,
-    run_count: u64,
+    runs: RunList,
     low_slices: u32,
     slices: u32,
     against: u32,
@@ -43,29 +42,22 @@ fn padded(left_rows: usize, right_rows: usize) -> [usize; 2] {
     [left_rows.next_multiple_of(WARP_LANES), right_rows.next_multiple_of(RIGHT_GROUPS * WARP_LANES)]
 }
 
-fn max_runs(left_rows: usize, right_rows: usize) -> usize {
-    left_rows * right_rows.div_ceil(32)
-}
-
 /// All that [`find`] allocates.
 pub(super) fn scratch_bytes(rule: &Rule, left_rows: usize, right_rows: usize) -> usize {
     let summaries: usize = padded(left_rows, right_rows).iter().sum();
-    summaries * slice_counts(rule).1 * size_of::<Slice>()
-        + max_runs(left_rows, right_rows) * size_of::<Run>()
-        + size_of_val(&rule.limits[..])
-        + size_of::<u32>()
+    summaries * slice_counts(rule).1 * size_of::<Slice>() + size_of_val(&rule.limits[..])
 }
 
-/// The matches, in no order.
+/// Appends the matches to `runs`.
 ///
 /// # Safety
 /// Each row of both columns is empty or a whole sketch with the rule's number of buckets.
 pub(super) unsafe fn find(
     worker: &Worker,
     rule: &Rule,
-    left: &DeviceColumn,
-    right: &DeviceColumn,
-) -> Result<Vec<Run>> {
+    [left, right]: [&DeviceColumn; 2],
+    runs: RunList,
+) -> Result<()> {
     let (low_slices, slices) = slice_counts(rule);
     let [left_rows, right_rows] = padded(left.rows(), right.rows());
     let summarize = |column: &DeviceColumn, rows: usize, blank: u32| {
@@ -76,14 +68,11 @@ pub(super) unsafe fn find(
         unsafe { worker.launch(&SUMMARIZE, grid, (column.layout(), shape, summaries)) }
             .map(|()| summaries)
     };
-    let runs = worker.allocate::<Run>(max_runs(left.rows(), right.rows()))?;
-    let run_count = worker.zeroed::<u32>(1)?;
     let arguments = Arguments {
         limits: worker.upload(&rule.limits)?.address(),
         left: summarize(left, left_rows, 0)?,
         right: summarize(right, right_rows, 1)?,
-        runs: runs.address(),
-        run_count: run_count.address(),
+        runs,
         low_slices: low_slices as u32,
         slices: slices as u32,
         against: match rule.measure {
@@ -103,10 +92,5 @@ pub(super) unsafe fn find(
             Grid::new(tiles, WARP_LANES),
             (left.layout(), right.layout(), arguments),
         )
-    }?;
-
-    let mut count = Vec::new();
-    worker.download(&run_count, &mut count)?;
-    let mut found = Vec::with_capacity(count[0] as usize);
-    worker.download(&runs.first(count[0] as usize), &mut found).map(|()| found)
+    }
 }

@@ -26,15 +26,8 @@ use super::measures::Counts;
 use super::{Measure, Parameters};
 use crate::column::Values;
 use crate::device::{DeviceColumn, Module, Worker};
-use crate::executor::Job;
-use crate::join::{Matches, Run, Threshold};
-use crate::{Error, Executor, Result};
-
-/// The right rows that travel with each piece of the left ones take at most this much.
-const RIGHT_BLOCK_BYTES: usize = 34 << 20;
-
-/// How much of a small `device_memory` they take, to leave room in a piece for the left rows.
-const RIGHT_BLOCKS_PER_BUDGET: u64 = 64;
+use crate::join::{Comparison, Matches, Run, RunList, Threshold, all_pairs};
+use crate::{Executor, Result};
 
 /// The pairs of a left and a right sketch whose `measure` passes `threshold`. NULL matches nothing.
 ///
@@ -48,9 +41,6 @@ pub fn join(
     threshold: Threshold,
 ) -> Result<Matches> {
     let (left, right) = (Values::new(left)?, Values::new(right)?);
-    if u32::try_from(left.len().max(right.len())).is_err() {
-        return Err(Error::TooLarge("one side of a join has more than 2^32 rows".into()));
-    }
     let parameters = match present(&left).next().and(present(&right).next()) {
         Some(_) => Parameters::shared(present(&left).chain(present(&right)))?,
         None => None,
@@ -58,17 +48,7 @@ pub fn join(
     let Some(parameters) = parameters else { return Ok(Matches::default()) };
 
     let rule = Rule::new(&parameters, measure, threshold);
-    let share =
-        executor.options().device_memory.map_or(u64::MAX, |bytes| bytes / RIGHT_BLOCKS_PER_BUDGET);
-    let block_rows = (share.min(RIGHT_BLOCK_BYTES as u64) as usize / parameters.sketch_bytes())
-        .clamp(1, 1 << 13);
-    let mut runs = Vec::new();
-    for start in (0..right.len()).step_by(block_rows) {
-        let block = start..right.len().min(start + block_rows);
-        let mut job = Join { rule: &rule, right: &right, block, prepared: None, runs: &mut runs };
-        executor.run(&mut job, [&left])?;
-    }
-    Ok(Matches::new(runs))
+    all_pairs(executor, &rule, &left, &right, parameters.sketch_bytes())
 }
 
 fn present<'a>(sketches: &Values<'a>) -> impl Iterator<Item = &'a [u8]> {
@@ -108,59 +88,32 @@ impl Rule {
     }
 }
 
-/// Left rows against one block of right rows. Runs on checked sketches only.
-struct Join<'a> {
-    rule: &'a Rule,
-    right: &'a Values<'a>,
-    block: Range<usize>,
-    /// The block, once the CPU has needed it.
-    prepared: Option<cpu::Block<'a>>,
-    /// An attempt on the GPU adds to them only if it succeeds.
-    runs: &'a mut Vec<Run>,
-}
-
-impl Job<1> for Join<'_> {
+/// Runs on checked sketches only.
+impl Comparison for Rule {
     const MODULE: &'static Module = &gpu::MODULE;
+    const ROWS_PER_PASS: usize = 256;
 
-    /// The right rows travel again with each piece.
-    const PIECE_BYTES: usize = 256 << 20;
+    type Block<'a> = cpu::Block<'a>;
 
-    fn name(&self) -> &'static str {
-        "sketch_join"
-    }
-
-    fn on_cpu(&mut self, [left]: [&Values; 1], rows: Range<usize>) -> Result<()> {
-        let prepared = match self.prepared.take() {
-            Some(prepared) => prepared,
-            None => cpu::Block::new(self.rule, self.right, self.block.clone(), left.len())?,
-        };
-        self.prepared.insert(prepared).find(left, rows, self.runs);
-        Ok(())
-    }
-
-    fn device_bytes(&self, rows: Range<usize>, _: usize) -> usize {
-        DeviceColumn::footprint(self.block.len(), self.right.bytes(self.block.clone()))
-            + gpu::scratch_bytes(self.rule, rows.len(), self.block.len())
-    }
-
-    fn on_gpu(
-        &mut self,
-        worker: &Worker,
-        [left]: [&DeviceColumn; 1],
+    fn prepare<'a>(
+        &'a self,
+        right: &'a Values<'a>,
         rows: Range<usize>,
-    ) -> Result<()> {
-        let right = DeviceColumn::upload(worker, self.right, self.block.clone())?;
-        // SAFETY: `join` checked that each row is empty or a sketch of the rule's size.
-        let found = unsafe { gpu::find(worker, self.rule, left, &right) }?;
-        self.runs.extend(found.into_iter().map(|run| Run {
-            left: run.left + rows.start as u32,
-            first_right: run.first_right + self.block.start as u32,
-            mask: run.mask,
-        }));
-        Ok(())
+        left_rows: usize,
+    ) -> Result<Self::Block<'a>> {
+        cpu::Block::new(self, right, rows, left_rows)
     }
 
-    fn weight(&self) -> usize {
-        1 + self.block.len() / 256
+    fn on_cpu(block: &Self::Block<'_>, left: &Values, rows: Range<usize>, runs: &mut Vec<Run>) {
+        block.find(left, rows, runs);
+    }
+
+    fn scratch_bytes(&self, left_rows: usize, right_rows: usize) -> usize {
+        gpu::scratch_bytes(self, left_rows, right_rows)
+    }
+
+    fn on_gpu(&self, worker: &Worker, sides: [&DeviceColumn; 2], runs: RunList) -> Result<()> {
+        // SAFETY: `join` checked that each row is empty or a sketch of the rule's size.
+        unsafe { gpu::find(worker, self, sides, runs) }
     }
 }

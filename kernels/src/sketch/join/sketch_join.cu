@@ -7,6 +7,7 @@
 // compares each pair that is left, and appends the runs that have a match.
 
 #include "device/warp.cuh"
+#include "join/runs.cuh"
 #include "sketch/sketch.cuh"
 
 constexpr u32 LEFT_ROWS = 8;
@@ -89,17 +90,11 @@ extern "C" __global__ void sketch_summarize(Column sketches, Shape shape, uint4*
   slice.store(summaries + Slice::place(row, shape.slices) + index * Slice::STRIDE);
 }
 
-// `Run` in join.rs.
-struct Run {
-  u32 left, first_right, mask;
-};
-
 // Mirrored in gpu.rs.
 struct Join {
   const uint4 *left, *right;
   const u32* limits;
-  Run* runs;
-  u32* run_count;
+  RunList runs;
   u32 low_slices, slices;
   enum : u32 { BOTH, ONLY_HIGHER, ONLY_LOWER, FEWER } against;
   u32 wants_far;
@@ -169,9 +164,6 @@ extern "C" __global__ void __launch_bounds__(BLOCK_THREADS, 4)
   if (first_right >= right.rows) return;
   u32 near = join.screen(warp.rank, first_left, first_right);
 
-  const auto is_present = [](const Column& column, u32 row) {
-    return row < column.rows && column.value(row).length > 0;
-  };
   Run run{first_left + warp.rank / RIGHT_GROUPS, first_right + warp.rank % RIGHT_GROUPS * 32, 0};
   for (u32 group = 0; group < RIGHT_GROUPS; ++group) {
     const u32 row = first_right + 32 * group + warp.rank;
@@ -190,5 +182,5 @@ extern "C" __global__ void __launch_bounds__(BLOCK_THREADS, 4)
   }
 
   run.mask &= join.wants_far ? ~near : near;
-  if (run.mask != 0) join.runs[atomicAdd(join.run_count, 1)] = run;
+  join.runs.append(run);
 }

@@ -1,6 +1,10 @@
 //! What all similarity joins share: the test of a measure, and the pairs that pass it.
 
+mod blocks;
+
 use bytemuck::{Pod, Zeroable};
+
+pub(crate) use blocks::{Comparison, RunList, all_pairs};
 
 /// The values of a measure that make a pair a match.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -31,7 +35,7 @@ impl Threshold {
     }
 }
 
-/// The matches of one left row among 32 right rows. Mirrored in the join kernels.
+/// The matches of one left row among 32 right rows. Mirrored in runs.cuh.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Pod, Zeroable)]
 #[repr(C)]
 pub(crate) struct Run {
@@ -50,7 +54,7 @@ pub struct Matches {
 }
 
 impl Matches {
-    pub(crate) fn new(mut runs: Vec<Run>) -> Self {
+    fn new(mut runs: Vec<Run>) -> Self {
         runs.sort_unstable_by(|a, b| b.cmp(a));
         Self { runs }
     }
