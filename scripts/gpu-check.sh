@@ -25,6 +25,7 @@ sanitize() {
     BYTEFUSION_DEVICE=gpu BYTEFUSION_SANITIZE=1 PROPTEST_CASES=4 \
       compute-sanitizer --tool "$tool" --error-exitcode 1 \
       bin/test-kernels --quiet --test-threads 1 "${ignored[@]}" --skip gpu:: --skip gibibytes \
+      --skip equihash_144 --skip equihash_200 \
       > "$tool.log" 2>&1 &
     runs+=($!)
   done

@@ -14,6 +14,7 @@
 //! # Ok::<(), bytefusion_kernels::Error>(())
 //! ```
 
+pub mod bits;
 pub mod bytes;
 pub mod encoding;
 /// For the `bytefusion` crate. It is no part of the API, and may change in any release.

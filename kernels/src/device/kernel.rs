@@ -95,6 +95,7 @@ macro_rules! arguments {
         }
     };
 }
+arguments!(A 0);
 arguments!(A 0, B 1);
 arguments!(A 0, B 1, C 2);
 arguments!(A 0, B 1, C 2, D 3);

@@ -83,7 +83,7 @@ impl Worker {
     ) -> Result<Option<Self>> {
         if bytes > budget {
             return Err(Error::Gpu(format!(
-                "one row needs {bytes} bytes of GPU memory, but device_memory is {budget}"
+                "one row or group needs {bytes} bytes of GPU memory, but device_memory is {budget}"
             )));
         }
         let entered = gpu.enter()?;

@@ -10,7 +10,7 @@ use bytefusion_kernels::{Device, Executor, Options, bytes, gpus, snappy};
 use crate::columns::{Random, binary};
 use crate::snappy::compress;
 
-fn on(device: Device, device_memory: Option<u64>) -> Executor {
+pub fn on(device: Device, device_memory: Option<u64>) -> Executor {
     let mut options = Options::default();
     (options.device, options.device_memory) = (device, device_memory);
     Executor::new(options)

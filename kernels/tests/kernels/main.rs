@@ -1,5 +1,6 @@
 //! The kernels against plain references, on the device that `BYTEFUSION_DEVICE` names.
 
+mod bits;
 mod bytes;
 mod columns;
 mod encoding;

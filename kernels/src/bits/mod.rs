@@ -1,0 +1,12 @@
+//! Values as strings of bits: distances, XOR, fields of bits, and sets whose XOR is zero.
+//!
+//! Bits count from the most significant bit of the first byte.
+
+mod join;
+mod operands;
+mod rows;
+mod solve;
+
+pub use join::join;
+pub use rows::{bit_slice, hamming, xor_bytes};
+pub use solve::xor_solve;
