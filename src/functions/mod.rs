@@ -9,14 +9,17 @@
 //! ```
 
 mod adapter;
+mod bits;
 mod bytes;
 mod encoding;
 mod fused;
+mod members;
 mod sketch;
 mod snappy;
 
 use datafusion::logical_expr::{AggregateUDF, Expr, ScalarUDF};
 
+pub(crate) use bits::HAMMING;
 pub(crate) use fused::{Call, ProgramBuilder, cannot_fail, is_fusible_aggregate};
 pub(crate) use sketch::{compares_sketches, measure_of};
 
@@ -42,6 +45,9 @@ macro_rules! functions {
 
 functions! {
     fn scalars() -> ScalarUDF {
+        bits::BIT_SLICE => bit_slice(b, pos, bits);
+        bits::HAMMING => hamming(a, b);
+        bits::XOR_BYTES => xor_bytes(a, b);
         bytes::BIT_PLANE => bit_plane(b, bit);
         bytes::BYTE_FIND => byte_find(b, needle);
         bytes::BYTE_HISTOGRAM => byte_histogram(b);
@@ -84,6 +90,7 @@ functions! {
 
 functions! {
     fn aggregates() -> AggregateUDF {
+        bits::XOR_SOLVE_AGG => xor_solve_agg(id, b, k);
         bytes::BYTE_HISTOGRAM_AGG => byte_histogram_agg(b);
         bytes::ENTROPY_AGG => entropy_agg(b);
         sketch::SKETCH_BYTES_AGG => sketch_bytes_agg(b)

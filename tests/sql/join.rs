@@ -31,22 +31,56 @@ const JOINS: [&str; 10] = [
     "SELECT id FROM a WHERE id % 5 = 0 OR EXISTS (SELECT 1 FROM b WHERE {on})",
 ];
 
-const MEASURES: [&str; 5] = [
-    "sketch_jaccard(a.s, b.s)",
-    "sketch_containment(a.s, b.s)",
-    "sketch_containment(b.s, a.s)",
-    "sketch_ani(b.s, a.s)",
-    "sketch_ani(a.s, b.s, 1)",
-];
+/// What the two tables hold.
+#[derive(Clone, Copy)]
+enum Kind {
+    Sketches,
+    Hashes { bytes: usize },
+}
+
+impl Kind {
+    fn values(self, random: &mut Random, rows: usize) -> Vec<Vec<u8>> {
+        let Self::Hashes { bytes } = self else {
+            return relatives(random, OF, rows).iter().map(|list| stored(2, OF, list)).collect();
+        };
+        let mut hash = random.bytes(bytes);
+        let mutant = |_| {
+            hash[random.below(bytes)] ^= random.next() as u8 & random.next() as u8;
+            hash.clone()
+        };
+        let mut hashes: Vec<_> = (0..rows).map(mutant).collect();
+        hashes.sort_by_cached_key(|_| random.next());
+        hashes
+    }
+
+    fn measures(self) -> &'static [&'static str] {
+        match self {
+            Self::Sketches => &[
+                "sketch_jaccard(a.s, b.s)",
+                "sketch_containment(a.s, b.s)",
+                "sketch_containment(b.s, a.s)",
+                "sketch_ani(b.s, a.s)",
+                "sketch_ani(a.s, b.s, 1)",
+            ],
+            Self::Hashes { .. } => &[
+                "hamming(a.s, b.s)",
+                "hamming(b.s, a.s)",
+                "hamming(a.id - 9, CAST(b.id AS INT UNSIGNED))",
+            ],
+        }
+    }
+}
 
 /// `{m}` stands for the measure and `{t}` for the threshold.
-const CONDITIONS: [&str; 9] = [
+const CONDITIONS: [&str; 11] = [
     "{m} >= {t}",
     "{m} > {t}",
     "{t} <= {m}",
     "{t} > {m}",
     "{m} <= {t}",
     "{m} = {t}",
+    "{m} <= {t} + 0.5",
+    "{m} BETWEEN {t} - 2 AND {t}",
     "a.id < b.id AND {m} >= {t}",
     "{m} < 1.0 AND {m} >= {t}",
     "{m} >= {t} AND nullif(a.id + b.id, 7) % 3 > 0",
@@ -54,6 +88,7 @@ const CONDITIONS: [&str; 9] = [
 
 fn table(random: &mut Random, rows: &Rows, partitions: usize) -> Arc<MemTable> {
     let mut arrays = layouts(rows);
+    arrays.retain(|array| !array.data_type().to_string().contains("Utf8"));
     let ids: ArrayRef = Arc::new(Int64Array::from_iter_values(0..rows.len() as i64));
     let sketches = arrays.swap_remove(random.below(arrays.len()));
     let batch =
@@ -70,10 +105,15 @@ fn table(random: &mut Random, rows: &Rows, partitions: usize) -> Arc<MemTable> {
 }
 
 /// A session with the rule and one without, over the same two tables.
-fn sessions(random: &mut Random, sizes: [usize; 2], batch_size: usize) -> [SessionContext; 2] {
-    let lists = relatives(random, OF, sizes[0] + sizes[1]);
+fn sessions(
+    random: &mut Random,
+    kind: Kind,
+    sizes: [usize; 2],
+    batch_size: usize,
+) -> [SessionContext; 2] {
+    let values = kind.values(random, sizes[0] + sizes[1]);
     let mut a: Rows =
-        lists.iter().map(|list| (random.below(9) > 0).then(|| stored(2, OF, list))).collect();
+        values.into_iter().map(|value| (random.below(9) > 0).then_some(value)).collect();
     let b = a.split_off(sizes[0]);
     let partitions = 1 + random.below(3);
     let tables = [("a", table(random, &a, partitions)), ("b", table(random, &b, partitions))];
@@ -100,11 +140,15 @@ async fn sorted(ctx: &SessionContext, sql: &str) -> Vec<String> {
     rows
 }
 
-async fn assert_every_join_agrees(random: &mut Random, [tiled, nested]: &[SessionContext; 2]) {
+async fn assert_every_join_agrees(
+    random: &mut Random,
+    kind: Kind,
+    [tiled, nested]: &[SessionContext; 2],
+) {
     for join in JOINS {
-        let measure = MEASURES[random.below(MEASURES.len())];
+        let measure = kind.measures()[random.below(kind.measures().len())];
         let values =
-            sorted(nested, &format!("SELECT DISTINCT coalesce({measure}, 0.0) FROM a, b")).await;
+            sorted(nested, &format!("SELECT DISTINCT coalesce({measure}, 0) FROM a, b")).await;
         let threshold = values.get(random.below(values.len().max(1))).map_or("0.5", String::as_str);
         let on = CONDITIONS[random.below(CONDITIONS.len())]
             .replace("{m}", measure)
@@ -126,14 +170,16 @@ proptest! {
     #[test]
     fn every_join_gives_the_rows_of_the_nested_loop(seed: u64, a in 0..30usize, b in 0..30usize, batch_size in 1..40usize) {
         let random = &mut Random(seed);
-        let sessions = sessions(random, [a, b], batch_size);
-        tokio::runtime::Runtime::new().unwrap().block_on(assert_every_join_agrees(random, &sessions));
+        for kind in [Kind::Sketches, Kind::Hashes { bytes: 1 + random.below(40) }] {
+            let sessions = sessions(random, kind, [a, b], batch_size);
+            tokio::runtime::Runtime::new().unwrap().block_on(assert_every_join_agrees(random, kind, &sessions));
+        }
     }
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn sides_of_several_chunks_and_blocks() {
-    let [tiled, nested] = sessions(&mut Random(1), [520, 8300], 10_000);
+    let [tiled, nested] = sessions(&mut Random(1), Kind::Sketches, [520, 8300], 10_000);
     let sql = "SELECT count(*), count(a.id), count(b.id), sum(a.id * b.id)
                FROM a FULL JOIN b ON sketch_jaccard(a.s, b.s) >= 0.9 AND a.id % 2 < b.id % 3";
     assert_eq!(lines(&tiled, sql).await, lines(&nested, sql).await);
@@ -189,6 +235,27 @@ async fn a_bad_sketch_is_named() {
 }
 
 #[tokio::test]
+async fn a_range_of_distances_is_searched_by_its_upper_end() {
+    let ctx = session();
+    query(&ctx, NUMBERS).await;
+    let sql = "SELECT a.id FROM t a JOIN t b ON hamming(a.id, b.id) BETWEEN 1 AND 3";
+    let plan = plan(&ctx, sql).await;
+    assert!(plan.contains("on=hamming(id, id) <= 3, filter=hamming(id, id) >= 1"), "{plan}");
+}
+
+#[tokio::test]
+async fn ranking_by_distance_carries_no_hashes() {
+    let [tiled, nested] = sessions(&mut Random(3), Kind::Hashes { bytes: 32 }, [20, 25], 8);
+    let sql = "SELECT a.id, b.id AS hit, hamming(b.s, a.s) AS bits FROM a JOIN b ON hamming(a.s, b.s) <= 31
+               QUALIFY row_number() OVER (PARTITION BY a.id ORDER BY bits, hit) <= 3
+               ORDER BY a.id, hit";
+    assert_eq!(query(&tiled, sql).await, query(&nested, sql).await);
+    let plan = plan(&tiled, sql).await;
+    let sorts: Vec<_> = plan.lines().filter(|line| line.contains("SortExec")).collect();
+    assert!(!sorts.is_empty() && sorts.iter().all(|sort| !sort.contains("hamming(")), "{plan}");
+}
+
+#[tokio::test]
 async fn memory_is_charged_for_the_inputs_and_not_for_the_pairs() {
     let limited = async |bytes| {
         let runtime = RuntimeEnvBuilder::new().with_memory_limit(bytes, 1.0).build_arc().unwrap();
@@ -216,7 +283,7 @@ async fn memory_is_charged_for_the_inputs_and_not_for_the_pairs() {
 
 #[tokio::test]
 async fn ranking_hits_carries_their_measures_and_not_their_sketches() {
-    let [tiled, nested] = sessions(&mut Random(2), [20, 25], 8);
+    let [tiled, nested] = sessions(&mut Random(2), Kind::Sketches, [20, 25], 8);
     for from in ["a JOIN b ON", "a LEFT JOIN b ON", "a, b WHERE"] {
         let sql = format!(
             "SELECT a.id, b.id AS hit, sketch_ani(a.s, b.s) AS ani, sketch_compare(b.s, a.s)['equal'],

@@ -5,6 +5,8 @@
 mod columns;
 #[path = "../../kernels/tests/kernels/encoding/reference.rs"]
 mod encoding_reference;
+#[path = "../../kernels/tests/kernels/bits/equihash.rs"]
+mod equihash;
 #[allow(dead_code, reason = "shared with the kernels' tests")]
 #[path = "../../kernels/tests/kernels/sketch/plain.rs"]
 mod plain;

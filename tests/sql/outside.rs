@@ -1,14 +1,15 @@
 //! Files of other writers, in the folder that `BYTEFUSION_TEST_DATA` names.
 
 use std::fs;
+use std::sync::Arc;
 
 use bytefusion_kernels::is_bytes;
-use datafusion::arrow::array::AsArray;
+use datafusion::arrow::array::{Array, ArrayRef, AsArray, Int64Array, RecordBatch};
 use datafusion::arrow::datatypes::Float64Type;
 use datafusion::prelude::SessionContext;
 
 use crate::columns::*;
-use crate::{encoding_reference, query, reference, session, try_query};
+use crate::{encoding_reference, equihash, lines, query, reference, session, try_query};
 
 fn folder(name: &str) -> String {
     format!("{}/{name}", std::env::var("BYTEFUSION_TEST_DATA").expect("BYTEFUSION_TEST_DATA"))
@@ -76,4 +77,30 @@ async fn the_corpus_through_read_blob() {
     found.sort();
     files.sort();
     assert!(found == files);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs BYTEFUSION_TEST_DATA"]
+async fn equihash_puzzles_as_groups_of_interleaved_rows() {
+    let vectors: serde_json::Value =
+        serde_json::from_slice(&fs::read(folder("xor/vectors.json")).unwrap()).unwrap();
+    let (mut batches, mut wanted) = (Vec::new(), Vec::new());
+    for (puzzle, case) in (0..3).zip(vectors["valid"].as_array().unwrap()) {
+        let nonce = [&[puzzle][..], &[0; 31]].concat();
+        let values = equihash::leaves(96, 5, &[&b"block header"[..], &nonce].concat());
+        let ids = Int64Array::from_iter_values(0..values.len() as i64);
+        let puzzles = Int64Array::from_value(puzzle.into(), values.len());
+        let columns: [(_, ArrayRef); 3] =
+            [("puzzle", Arc::new(puzzles)), ("id", Arc::new(ids)), ("b", Arc::new(values))];
+        batches.push(RecordBatch::try_from_iter(columns).unwrap());
+        let mut solutions: Vec<Vec<i64>> =
+            serde_json::from_value(case["solutions"].clone()).unwrap();
+        solutions.sort();
+        wanted.push(format!("{solutions:?}"));
+    }
+    let ctx = session();
+    ctx.register_table("leaves", ctx.read_batches(batches).unwrap().into_view()).unwrap();
+    query(&ctx, "CREATE TABLE mixed AS SELECT * FROM leaves ORDER BY b").await;
+    let sql = "SELECT xor_solve_agg(id, b, 5) FROM mixed GROUP BY puzzle ORDER BY puzzle";
+    assert_eq!(lines(&ctx, sql).await, wanted);
 }

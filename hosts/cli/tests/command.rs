@@ -185,6 +185,15 @@ firmware-a.bin,firmware-b.bin,0.97,0.99
 ",
         ),
         (
+            "duplicate_images",
+            "\
+duplicate,original,bits
+beach-thumbnail.jpg,beach-copy.jpg,18
+beach.jpg,beach-copy.jpg,0
+cat-captioned.jpg,cat.png,26
+",
+        ),
+        (
             "patches",
             "\
 count

@@ -65,6 +65,8 @@ impl Parameter {
 pub(crate) enum Takes {
     Bytes,
     BytesOrInteger,
+    /// Text passes, for the function to refuse with a hint.
+    BinaryOrInteger,
     Integer {
         optional: bool,
     },
@@ -104,7 +106,9 @@ impl Takes {
         data_type.is_null()
             || match self {
                 Self::Bytes => is_bytes(data_type),
-                Self::BytesOrInteger => is_bytes(data_type) || data_type.is_integer(),
+                Self::BytesOrInteger | Self::BinaryOrInteger => {
+                    is_bytes(data_type) || data_type.is_integer()
+                }
                 Self::Name { .. } => data_type.is_string(),
                 Self::NameOrInteger { .. } => data_type.is_string() || data_type.is_integer(),
                 Self::Integer { .. } | Self::ConstantInteger { .. } => data_type.is_integer(),
@@ -122,6 +126,7 @@ impl Takes {
         match self {
             Self::Bytes => ("binary or text", DataType::Binary),
             Self::BytesOrInteger => ("binary, text or an integer", DataType::Binary),
+            Self::BinaryOrInteger => ("binary or an integer", DataType::Binary),
             Self::Name { .. } => ("text", DataType::Utf8),
             Self::NameOrInteger { .. } => ("text or an integer", DataType::Utf8),
             Self::Integer { .. } | Self::ConstantInteger { .. } => ("an integer", DataType::Int64),
@@ -134,7 +139,8 @@ impl Takes {
 
     fn default_as_sql(self) -> Option<String> {
         match self {
-            Self::Bytes | Self::BytesOrInteger | Self::Integer { .. } | Self::ConstantList => None,
+            Self::Bytes | Self::BytesOrInteger | Self::BinaryOrInteger => None,
+            Self::Integer { .. } | Self::ConstantList => None,
             Self::Name { default } | Self::NameOrInteger { default } => {
                 Some(format!("'{default}'"))
             }

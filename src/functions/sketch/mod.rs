@@ -1,5 +1,4 @@
 mod measures;
-mod members;
 mod parameters;
 mod sketch_bytes;
 mod sketch_cardinality;

@@ -9,11 +9,11 @@ use datafusion::arrow::compute::{cast, partition, sort_to_indices, take};
 use datafusion::arrow::datatypes::{DataType, Field, Fields};
 use datafusion::arrow::util::display::array_value_to_string;
 
-use super::members::{Members, id_type};
 use super::parameters::{SKETCH, constant};
 use crate::functions::adapter::{
     Aggregate, Constants, Definition, GroupState, Parameter, Runs, Takes,
 };
+use crate::functions::members::{Members, id_type};
 
 pub(crate) static SKETCH_DELTA_AGG: Aggregate<Members> = Aggregate {
     definition: Definition {

@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use bytefusion_kernels::sketch::{self, Measure};
-use bytefusion_kernels::{self as kernels, Executor, Matches, Threshold};
+use bytefusion_kernels::{self as kernels, Executor, Matches, Threshold, bits};
 use datafusion::arrow::array::Array;
+use datafusion::arrow::datatypes::DataType;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::common::{JoinSide, ScalarValue};
 use datafusion::error::Result;
 use datafusion::logical_expr::Operator;
-use datafusion::physical_expr::expressions::{BinaryExpr, Column, Literal};
+use datafusion::physical_expr::expressions::{BinaryExpr, CastExpr, Column, Literal};
 use datafusion::physical_expr::utils::collect_columns;
 use datafusion::physical_expr::{
     PhysicalExpr, ScalarFunctionExpr, conjunction_opt, split_conjunction,
@@ -17,26 +18,36 @@ use datafusion::physical_expr::{
 use datafusion::physical_expr_common::physical_expr::is_volatile;
 use datafusion::physical_plan::joins::utils::JoinFilter;
 
-use crate::functions::measure_of;
+use crate::functions::{HAMMING, measure_of};
 
 type Expr = Arc<dyn PhysicalExpr>;
 
-/// A function of two values that has an all-pairs kernel. A new one needs a variant and these three
+/// A function of two values that has an all-pairs kernel. A new one needs a variant and these four
 /// methods.
 #[derive(Debug, Clone, Copy)]
 enum Metric {
     Sketch(Measure),
+    Hamming,
 }
 
 impl Metric {
     /// The function that is called and its metric. The first two arguments are the values.
     fn of(call: &ScalarFunctionExpr) -> Option<(&'static str, Self)> {
+        if HAMMING.is(call.fun()) {
+            return Some((HAMMING.definition.name, Self::Hamming));
+        }
         measure_of(call).map(|(function, measure)| (function, Self::Sketch(measure)))
+    }
+
+    /// Whether similar values have a low measure.
+    fn is_distance(self) -> bool {
+        matches!(self, Self::Hamming)
     }
 
     fn swapped(self) -> Self {
         match self {
             Self::Sketch(measure) => Self::Sketch(measure.swapped()),
+            Self::Hamming => self,
         }
     }
 
@@ -48,6 +59,7 @@ impl Metric {
     ) -> kernels::Result<Matches> {
         match self {
             Self::Sketch(measure) => sketch::join(executor, left, right, measure, threshold),
+            Self::Hamming => bits::join(executor, left, right, threshold),
         }
     }
 }
@@ -75,11 +87,12 @@ impl Condition {
             let (condition, is_exact) = Self::of(conjunct, filter)?;
             Some((index, condition, is_exact))
         });
-        let wants_low = |condition: &Self| {
+        let wants_unlike = |condition: &Self| {
             matches!(condition.threshold, Threshold::Below(_) | Threshold::AtMost(_))
+                != condition.metric.is_distance()
         };
         let Some((index, condition, is_exact)) =
-            candidates.min_by_key(|(_, found, _)| wants_low(found))
+            candidates.min_by_key(|(_, found, _)| wants_unlike(found))
         else {
             return Ok(None);
         };
@@ -113,9 +126,19 @@ impl Condition {
             {
                 bound
             }
+            // No measure is large enough for the rounding to matter.
+            ScalarValue::Int64(Some(bound)) => bound as f64,
             _ => return None,
         };
+        // A count that is compared with a fraction has been cast.
+        let call = match call.downcast_ref::<CastExpr>() {
+            Some(cast) if *cast.cast_type() == DataType::Float64 => cast.expr(),
+            _ => call,
+        };
+        let call = call.downcast_ref::<ScalarFunctionExpr>()?;
+        let (function, metric) = Metric::of(call)?;
         let threshold = match operator {
+            Operator::Eq if metric.is_distance() => Threshold::AtMost(bound),
             Operator::Gt => Threshold::Above(bound),
             Operator::GtEq | Operator::Eq => Threshold::AtLeast(bound),
             Operator::Lt => Threshold::Below(bound),
@@ -123,8 +146,6 @@ impl Condition {
             _ => return None,
         };
 
-        let call = call.downcast_ref::<ScalarFunctionExpr>()?;
-        let (function, metric) = Metric::of(call)?;
         let (metric, left, right) =
             match (one_sided(&call.args()[0], filter)?, one_sided(&call.args()[1], filter)?) {
                 ((JoinSide::Left, left), (JoinSide::Right, right)) => (metric, left, right),

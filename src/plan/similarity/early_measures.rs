@@ -5,6 +5,7 @@
 
 use std::sync::Arc;
 
+use datafusion::common::Column;
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
 use datafusion::error::Result;
@@ -13,7 +14,7 @@ use datafusion::logical_expr::utils::split_conjunction;
 use datafusion::logical_expr::{Expr, LogicalPlan, Projection, Window, ident};
 use datafusion::optimizer::AnalyzerRule;
 
-use crate::functions::compares_sketches;
+use crate::functions::{HAMMING, compares_sketches};
 use crate::session::SessionOptions;
 
 #[derive(Debug)]
@@ -45,13 +46,12 @@ fn rewrite_select(select: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
         return Ok(Transformed::no(select));
     };
 
-    // The join has compared these sketches in every row, so another measure of them cannot fail.
+    // The join has compared these values in every row, so a like measure of them cannot fail.
     let compared = compared_pairs(nodes[depth].inputs()[0]);
     let mut calls = Vec::new();
     for expression in nodes[..=depth].iter().flat_map(|node| node.expressions()) {
         expression.apply(|part| {
-            let is_safe = pair(part)
-                .is_some_and(|[a, b]| compared.contains(&[a, b]) || compared.contains(&[b, a]));
+            let is_safe = pair(part).is_some_and(|pair| compared.contains(&pair));
             calls.extend((is_safe && !calls.contains(part)).then(|| part.clone()));
             Ok(TreeNodeRecursion::Continue)
         })?;
@@ -62,19 +62,25 @@ fn rewrite_select(select: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
     }
 }
 
-/// The two columns in a call that compares sketches.
-fn pair(call: &Expr) -> Option<[&Expr; 2]> {
-    match call {
-        Expr::ScalarFunction(call) if compares_sketches(&call.func) => match &call.args[..] {
-            [a @ Expr::Column(_), b @ Expr::Column(_), ..] => Some([a, b]),
-            _ => None,
-        },
-        _ => None,
+/// What a measure compares. Measures of the same pair fail on the same rows.
+#[derive(PartialEq)]
+enum Pair<'a> {
+    Sketches([&'a Column; 2]),
+    Bits([&'a Column; 2]),
+}
+
+fn pair(call: &Expr) -> Option<Pair<'_>> {
+    let Expr::ScalarFunction(call) = call else { return None };
+    let [Expr::Column(a), Expr::Column(b), ..] = &call.args[..] else { return None };
+    let columns = [a.min(b), a.max(b)];
+    match compares_sketches(&call.func) {
+        true => Some(Pair::Sketches(columns)),
+        false => HAMMING.is(&call.func).then_some(Pair::Bits(columns)),
     }
 }
 
 /// The pairs in the comparisons of a `WHERE` and of the joins below it.
-fn compared_pairs(plan: &LogicalPlan) -> Vec<[&Expr; 2]> {
+fn compared_pairs(plan: &LogicalPlan) -> Vec<Pair<'_>> {
     let condition = match plan {
         LogicalPlan::Filter(filter) => Some(&filter.predicate),
         LogicalPlan::Join(join) => join.filter.as_ref(),

@@ -1,4 +1,4 @@
-//! The state of `sketch_delta_agg`: every row of every group.
+//! The state of an aggregate that needs every row of a group at once: ids, and their bytes.
 
 use std::sync::Arc;
 
@@ -7,14 +7,14 @@ use datafusion::arrow::array::{
     Array, ArrayRef, AsArray, BooleanArray, ListArray, StructArray, new_empty_array,
 };
 use datafusion::arrow::buffer::{NullBuffer, OffsetBuffer};
-use datafusion::arrow::compute::{cast, filter, interleave};
+use datafusion::arrow::compute::{cast, concat, filter, interleave};
 use datafusion::arrow::datatypes::{DataType, Field, Fields};
 
 use crate::functions::adapter::GroupState;
 
 #[derive(Debug, Clone)]
 pub(crate) struct Members {
-    /// The id and the sketch.
+    /// The id and the value.
     fields: Fields,
     /// Structs of `fields`, with the group of each.
     batches: Vec<(ArrayRef, Vec<usize>)>,
@@ -28,7 +28,7 @@ pub(super) fn id_type(given: &DataType) -> &DataType {
 }
 
 impl Members {
-    /// Adds the rows that have both an id and a sketch.
+    /// Adds the rows that have both an id and a value.
     pub fn add(&mut self, columns: &[ArrayRef], groups: Option<&[usize]>) -> Result<()> {
         let nulls = NullBuffer::union(
             columns[0].logical_nulls().as_ref(),
@@ -66,7 +66,7 @@ impl Members {
 impl GroupState for Members {
     fn new(types: &[DataType]) -> Self {
         let id = Field::new("id", id_type(&types[0]).clone(), true);
-        let fields = [id, Field::new("sketch", DataType::LargeBinary, true)].into_iter().collect();
+        let fields = [id, Field::new("value", DataType::LargeBinary, true)].into_iter().collect();
         Self { fields, batches: Vec::new(), groups: 0, bytes: 0 }
     }
 
@@ -106,18 +106,24 @@ impl GroupState for Members {
 
     /// A list for each group, which is empty if it has had no row.
     fn into_array(self) -> Result<ArrayRef> {
-        let mut places = vec![Vec::new(); self.groups];
-        for (batch, (_, owners)) in self.batches.iter().enumerate() {
-            owners.iter().enumerate().for_each(|(row, &owner)| places[owner].push((batch, row)));
-        }
-        i32::try_from(places.iter().map(Vec::len).sum::<usize>())
+        let owners = || self.batches.iter().flat_map(|(_, owners)| owners);
+        let mut lengths = vec![0; self.groups];
+        owners().for_each(|&owner| lengths[owner] += 1);
+        i32::try_from(lengths.iter().sum::<usize>())
             .map_err(|_| Error::TooLarge("the groups have more than 2^31 rows".into()))?;
-        let offsets = OffsetBuffer::from_lengths(places.iter().map(Vec::len));
-        let item = Field::new_list_field(DataType::Struct(self.fields), true);
+        let offsets = OffsetBuffer::from_lengths(lengths);
+        let item = Field::new_list_field(DataType::Struct(self.fields.clone()), true);
         let batches: Vec<_> = self.batches.iter().map(|(rows, _)| rows.as_ref()).collect();
-        let rows = match batches[..] {
-            [] => new_empty_array(item.data_type()),
-            _ => interleave(&batches, &places.concat())?,
+        let rows = if batches.is_empty() {
+            new_empty_array(item.data_type())
+        } else if owners().is_sorted() {
+            concat(&batches)?
+        } else {
+            let mut places = vec![Vec::new(); self.groups];
+            for (batch, (_, owners)) in self.batches.iter().enumerate() {
+                owners.iter().enumerate().for_each(|(row, &of)| places[of].push((batch, row)));
+            }
+            interleave(&batches, &places.concat())?
         };
         Ok(Arc::new(ListArray::try_new(Arc::new(item), offsets, rows, None)?))
     }

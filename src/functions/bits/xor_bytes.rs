@@ -1,0 +1,25 @@
+use bytefusion_kernels::{bits, bytes_result_type};
+use datafusion::arrow::datatypes::DataType;
+
+use crate::functions::adapter::{Definition, Parameter, Runs, Scalar};
+
+pub(crate) static XOR_BYTES: Scalar = Scalar {
+    definition: Definition {
+        name: "xor_bytes",
+        family: super::FAMILY,
+        description: "The XOR of two values, byte by byte. It is LargeBinary if either of them is.",
+        parameters: &[
+            Parameter::bytes("a", "Binary or text."),
+            Parameter::bytes("b", "Binary or text, as long as `a`."),
+        ],
+        runs: Runs::OnCpu,
+        example: "SELECT xor_bytes(x'ff00', x'f00f') AS xor;",
+    },
+    plan: |types, _| {
+        let large = types.iter().map(bytes_result_type).find(|of| *of == DataType::LargeBinary);
+        Ok(large.unwrap_or(DataType::BinaryView))
+    },
+    run: |executor, arguments| {
+        bits::xor_bytes(executor, &arguments.column(0)?, &arguments.column(1)?)
+    },
+};
