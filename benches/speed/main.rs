@@ -4,6 +4,7 @@
 //! gives the method and the variables that change the input.
 
 mod baselines;
+mod bits;
 mod ceilings;
 mod cold;
 mod fusion;
@@ -168,6 +169,7 @@ async fn main() -> Result<()> {
     if wanted("reference deltas") {
         genomes::report_deltas();
     }
+    bits::report(wanted, link.is_some()).await?;
     if wanted("cold") {
         cold::report(link.is_some())?;
     }
