@@ -1,8 +1,6 @@
-use bytefusion_kernels::{Executor, bits};
-use datafusion::arrow::array::NullArray;
-use datafusion::arrow::datatypes::DataType;
+use bytefusion_kernels::bits;
 
-use crate::functions::adapter::{Definition, Parameter, Runs, Scalar};
+use crate::functions::adapter::{Definition, Parameter, Runs, Scalar, type_without_rows};
 
 pub(crate) static BIT_SLICE: Scalar = Scalar {
     definition: Definition {
@@ -19,11 +17,9 @@ pub(crate) static BIT_SLICE: Scalar = Scalar {
         example: "SELECT to_hex(bit_slice(x'abcdef', 4, 12)) AS bcd;",
     },
     plan: |_, constants| {
-        // A call without rows checks the constants.
         let pos = constants.known_integer(1)?.unwrap_or(0);
         let bits = constants.known_integer(2)?.unwrap_or(1);
-        bits::bit_slice(&mut Executor::default(), &NullArray::new(0), pos, bits)?;
-        Ok(DataType::Int64)
+        type_without_rows(|executor, none| bits::bit_slice(executor, none, pos, bits))
     },
     run: |executor, arguments| {
         let (pos, bits) = (arguments.integers(1)?, arguments.integers(2)?);

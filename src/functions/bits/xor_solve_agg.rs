@@ -1,10 +1,10 @@
 use bytefusion_kernels::{Error, Executor, Result, bits};
-use datafusion::arrow::array::{Array, ArrayRef, AsArray, Int64Array, NullArray};
+use datafusion::arrow::array::{Array, ArrayRef, AsArray, Int64Array};
 use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::DataType;
 
 use crate::functions::adapter::{
-    Aggregate, Constants, Definition, GroupState, Parameter, Runs, Takes,
+    Aggregate, Constants, Definition, GroupState, Parameter, Runs, Takes, type_without_rows,
 };
 use crate::functions::members::Members;
 
@@ -33,10 +33,8 @@ pub(crate) static XOR_SOLVE_AGG: Aggregate<Members> = Aggregate {
             FROM (VALUES (1, x'aa0102'), (2, x'bb1122'), (3, x'aa0304'), (4, x'bb1324'), (5, x'aa0000')) t(id, b);",
     },
     plan: |_, constants| {
-        // A call without rows checks `k`.
         let (ids, k) = (Int64Array::new_null(0), rounds(constants)?);
-        let none = bits::xor_solve(&mut Executor::default(), &ids, &NullArray::new(0), &[], k)?;
-        Ok(none.data_type().clone())
+        type_without_rows(|executor, none| bits::xor_solve(executor, &ids, none, &[], k))
     },
     add: |members, _, rows| members.add(rows.columns, rows.groups),
     finish,

@@ -7,6 +7,7 @@
 // counted in full, and the time does not depend on the values.
 
 #include "device/warp.cuh"
+#include "device/words.cuh"
 #include "join/runs.cuh"
 
 constexpr u32 TILE_ROWS = 128;
@@ -30,7 +31,7 @@ extern "C" __global__ void hamming_transpose(Column column, u64 words, u32* tile
   u64 word = 0;
   if (row < column.rows && at < column.value(row).length) {
     const Value value = column.value(row);
-    word = load_word(value.data + at) & ~0ull >> 8 * (8 - min(value.length - at, 8ull));
+    word = padded(load_word(value.data + at), value.length - at, 0);
   }
   tiles[2 * plane_pair * TILE_ROWS + place] = word;
   tiles[(2 * plane_pair + 1) * TILE_ROWS + place] = word >> 32;

@@ -29,29 +29,37 @@ pub(super) fn solve(problem: &Problem, input: &[u8], checks_all: bool) -> Result
 
         let words = round.rest_words();
         let rest = |entry: &Entry| &bins.rests[entry.place as usize * words..][..words];
+        let xor = |a: &Entry, b: &Entry| rest(a).iter().zip(rest(b)).map(|(a, b)| a ^ b);
         let mut level = reserved(pairs as usize)?;
         values.clear();
         grow(&mut values, pairs as usize * words)?;
-        for run in runs {
+        for run in runs.filter(|run| run.len() > 1) {
+            let before = level.len();
+            let mut is_suspect = checks_all;
             for (index, a) in run.iter().enumerate().skip(1) {
                 for b in &run[..index] {
-                    let xor = rest(a).iter().zip(rest(b)).map(|(a, b)| a ^ b);
-                    let is_suspect = checks_all || xor.clone().all(|word| word == 0);
-                    if !is_suspect || trees.has_distinct_leaves([a.item, b.item]) {
-                        level.push([a.item, b.item]);
-                        values.extend(xor);
-                    }
+                    level.push([a.item, b.item]);
+                    values.extend(xor(a, b));
+                    is_suspect |= xor(a, b).all(|word| word == 0);
                 }
+            }
+            // So few runs have a suspect that it is cheapest to make their pairs again.
+            if is_suspect {
+                level.truncate(before);
+                values.truncate(before * words);
+                trees.for_each_sound_pair(run, |a, b| {
+                    level.push([a.item, b.item]);
+                    values.extend(xor(a, b));
+                })?;
             }
         }
         trees.levels.push(level);
     }
 
-    let roots = trees.levels.pop().unwrap_or_default();
-    problem.check_solutions(roots.len())?;
-    let mut leaves = reserved(roots.len() << problem.k)?;
-    roots.into_iter().for_each(|root| leaves.extend_from_slice(trees.expand(root)));
-    Ok(Outcome::Solved(leaves))
+    let solutions = trees.levels[problem.k - 1].len();
+    problem.check_solutions(solutions)?;
+    trees.expand(0..solutions as u32)?;
+    Ok(Outcome::Solved(trees.leaves))
 }
 
 #[derive(Clone, Copy, Default)]
@@ -109,7 +117,7 @@ fn resize<T: Clone + Default>(vector: &mut Vec<T>, len: usize) -> Result<()> {
 /// The items of the finished rounds.
 struct Trees {
     levels: Vec<Vec<Parents>>,
-    /// Those of the tree that was expanded last.
+    /// Those of the items that were expanded last, end to end.
     leaves: Vec<u32>,
     /// A bit for each row, all clear between calls.
     seen: Vec<u64>,
@@ -120,29 +128,47 @@ impl Trees {
         Self { levels: Vec::new(), leaves: Vec::new(), seen: vec![0; rows.div_ceil(64)] }
     }
 
-    /// The leaves below two items of the last level. A whole level is read at a time, so that its
+    /// Finds the leaves of items of the last level. A whole level is read at a time, so that its
     /// cache misses overlap.
-    fn expand(&mut self, root: Parents) -> &[u32] {
-        self.leaves.resize(2 << self.levels.len(), 0);
-        self.leaves[..2].copy_from_slice(&root);
+    fn expand(&mut self, items: impl ExactSizeIterator<Item = u32>) -> Result<()> {
+        let count = items.len();
+        resize(&mut self.leaves, count << self.levels.len())?;
+        self.leaves.iter_mut().zip(items).for_each(|(leaf, item)| *leaf = item);
         for (depth, level) in self.levels.iter().rev().enumerate() {
-            for node in (0..2 << depth).rev() {
+            for node in (0..count << depth).rev() {
                 let parents = level[self.leaves[node] as usize];
                 self.leaves[2 * node..][..2].copy_from_slice(&parents);
             }
         }
-        &self.leaves
+        Ok(())
     }
 
-    fn has_distinct_leaves(&mut self, root: Parents) -> bool {
-        self.expand(root);
-        let mut repeats = 0;
-        for &leaf in &self.leaves {
-            let (word, bit) = (&mut self.seen[leaf as usize / 64], 1 << (leaf % 64));
-            repeats |= *word & bit;
-            *word |= bit;
+    /// Visits the pairs in `run` that hold no row twice.
+    fn for_each_sound_pair(
+        &mut self,
+        run: &[Entry],
+        mut visit: impl FnMut(&Entry, &Entry),
+    ) -> Result<()> {
+        self.expand(run.iter().map(|entry| entry.item))?;
+        let place = |leaf: u32| (leaf as usize / 64, 1 << (leaf % 64));
+        let mut earlier: Vec<(&Entry, &[u32])> = Vec::with_capacity(run.len());
+        for (a, ours) in run.iter().zip(self.leaves.chunks_exact(1 << self.levels.len())) {
+            let mut repeats = 0;
+            for (word, bit) in ours.iter().copied().map(place) {
+                repeats |= self.seen[word] & bit;
+                self.seen[word] |= bit;
+            }
+            if repeats == 0 {
+                for &(b, theirs) in &earlier {
+                    let mut places = theirs.iter().copied().map(place);
+                    if places.all(|(word, bit)| self.seen[word] & bit == 0) {
+                        visit(a, b);
+                    }
+                }
+                earlier.push((a, ours));
+            }
+            ours.iter().for_each(|&leaf| self.seen[place(leaf).0] = 0);
         }
-        self.leaves.iter().for_each(|&leaf| self.seen[leaf as usize / 64] = 0);
-        repeats == 0
+        Ok(())
     }
 }

@@ -4,10 +4,10 @@
 //! their next bits, and keeps only the two parents of each new item.
 //!
 //! A tree that holds a row twice is no solution, nor part of one. Finding all such trees would take
-//! several times as long as the rest, and they multiply only where they cancel out. So the rounds
-//! look at the leaves only where the XOR is zero, as it is in every solution. If the pairs pass
-//! their limit even so, the rounds are run again and look at all leaves. The result and the count in
-//! an error are thus those of dropping such trees in every round.
+//! several times as long as the rest, and among random values only those that cancel out multiply.
+//! So the leaves have to be looked at only where the XOR is zero, as it is in every solution. If the
+//! pairs pass their limit even so, the rounds are run again and look at all leaves. The result and
+//! the count in an error are thus those of dropping such trees in every round.
 
 mod cpu;
 mod gpu;

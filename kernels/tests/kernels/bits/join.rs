@@ -42,8 +42,8 @@ fn assert_every_threshold_agrees(random: &mut Random, [a, b]: [usize; 2], length
         least + [0.0, 0.0, 0.5, -1.0][random.below(4)]
     };
     let bounds = [bound(), bound(), bound(), bound()];
-    let cases: [(_, fn(&f64, &f64) -> bool); 4] = [
-        (Threshold::AtMost(bounds[0]), f64::le),
+    let cases = [
+        (Threshold::AtMost(bounds[0]), f64::le as fn(&f64, &f64) -> bool),
         (Threshold::Below(bounds[1]), f64::lt),
         (Threshold::AtLeast(bounds[2]), f64::ge),
         (Threshold::Above(bounds[3]), f64::gt),

@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::equihash::leaves;
 use super::solve::solutions;
 use crate::outside::{read, unhex};
-use crate::{executor, options};
+use crate::{executor, on_cpu, options};
 
 fn cases(kind: &str, n: usize) -> Vec<Value> {
     let vectors: Value = serde_json::from_slice(&read("xor/vectors.json")).unwrap();
@@ -50,12 +50,10 @@ fn equihash_96_5_has_exactly_the_published_solutions() {
 #[test]
 #[ignore = "needs BYTEFUSION_TEST_DATA"]
 fn equihash_200_9_has_the_published_solutions_and_those_of_the_cpu() {
-    let mut on_cpu = options();
-    on_cpu.device = Device::Cpu;
     for (index, case) in cases("valid", 200).iter().enumerate() {
         let found = solve(&mut executor(), case);
         assert_has_published(&found, case);
-        assert!(index > 0 || found == solve(&mut Executor::new(on_cpu), case));
+        assert!(index > 0 || found == solve(&mut on_cpu(), case));
     }
 }
 

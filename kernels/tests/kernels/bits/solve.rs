@@ -125,13 +125,19 @@ fn no_pair_is_lost_from_a_crowded_bucket() {
     assert!(found.into_iter().eq((0..700).flat_map(|a| (a + 1..700).map(move |b| vec![a, b]))));
 }
 
-/// Trees that hold a row twice would pass the limit here, and those that do not die out.
+/// With the trees that hold a row twice, both would pass the limit, the second in round 3.
 #[test]
 fn only_trees_of_distinct_rows_count_against_the_limit() {
     let random = &mut Random(1);
-    let values: Vec<_> = (0..48).map(|_| random.bytes(5)).collect();
-    assert_eq!(plain(&(0..).zip(values.clone()).collect::<Vec<_>>(), 9), Ok(Vec::new()));
-    assert_eq!(solve(&mut executor(), &values, 9).unwrap(), Solutions::new());
+    let mut alike = |rows, equal_bytes| -> Vec<_> {
+        (0..rows).map(|_| [vec![7; equal_bytes], random.bytes(8)].concat()).collect()
+    };
+    assert_eq!(solve(&mut executor(), &alike(7, 16), 5).unwrap(), Solutions::new());
+
+    // Each of 165 sets of eight rows makes 315 trees with one XOR.
+    let error = solve(&mut executor(), &alike(11, 12), 4).unwrap_err();
+    let pairs = 165 * (315 * 314 / 2);
+    assert!(error.to_string().starts_with(&format!("round 4 has {pairs} pairs")), "{error}");
 }
 
 #[test]
