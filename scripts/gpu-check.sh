@@ -18,22 +18,29 @@ tests() {
   done
 }
 
-# The tools mostly keep a core busy, so they run side by side.
-sanitize() {
-  local tools=(memcheck initcheck racecheck synccheck) runs=() failed=0
+# Runs a suite under each of the tools before `--`. They mostly keep a core busy, so they run side by
+# side.
+under() {
+  local suite=$1 tools=() runs=() failed=0
+  shift
+  while [ "$1" != -- ]; do tools+=("$1"); shift; done
   for tool in "${tools[@]}"; do
     BYTEFUSION_DEVICE=gpu BYTEFUSION_SANITIZE=1 PROPTEST_CASES=4 \
       compute-sanitizer --tool "$tool" --error-exitcode 1 \
-      bin/test-kernels --quiet --test-threads 1 "${ignored[@]}" --skip gpu:: --skip gibibytes \
-      --skip equihash_144 --skip equihash_200 \
-      > "$tool.log" 2>&1 &
+      "bin/test-$suite" --quiet --test-threads 1 "${ignored[@]}" "${@:2}" > "$suite-$tool.log" 2>&1 &
     runs+=($!)
   done
   for run in "${runs[@]}"; do
     wait "$run" || failed=1
   done
-  tail -v -n +1 "${tools[@]/%/.log}"
+  tail -v -n +1 "$suite"-*.log
   return "$failed"
+}
+
+sanitize() {
+  under kernels memcheck initcheck racecheck synccheck -- \
+    --skip gpu:: --skip gibibytes --skip equihash_144 --skip equihash_200
+  under sql memcheck initcheck -- fusion::
 }
 
 bench() {

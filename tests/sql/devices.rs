@@ -13,6 +13,7 @@ const EVERY_FUNCTION: &str = "
            (SELECT sketch_delta_agg(name, sketch_bytes(payload)) FROM 'sql/sample.parquet'),
            byte_stats(payload), byte_score(payload), entropy_profile(payload, 100), bit_plane(payload, 0),
            find_signatures(payload, [x'00', x'3132']),
+           (SELECT xor_solve_agg(value, CAST(10 + value % 7 AS VARCHAR), 1) FROM range(20)),
            snappy_error(payload), snappy_format(payload),
            sketch_registers(sketch_patch(sketch_bytes(name), sketch_delta(sketch_bytes(name), sketch_bytes(payload))['patch'])),
            (SELECT entropy_agg(payload) FROM 'sql/sample.parquet'),
@@ -23,6 +24,8 @@ const EVERY_FUNCTION: &str = "
 #[ignore = "needs a GPU"]
 async fn gpu_runs_every_kernel_there_with_the_results_of_the_cpu() {
     let (cpu, gpu) = (session(), session());
+    // A fused call's upload counts for its first function alone.
+    query(&gpu, "SET bytefusion.fusion = false").await;
     query(&cpu, "SET bytefusion.device = cpu").await;
     query(&gpu, "SET bytefusion.device = gpu").await;
     assert_eq!(query(&gpu, EVERY_FUNCTION).await, query(&cpu, EVERY_FUNCTION).await);
@@ -30,7 +33,9 @@ async fn gpu_runs_every_kernel_there_with_the_results_of_the_cpu() {
     let totals = "SELECT device, count(*), min(bytes_to_device) > 0, min(bytes_from_device) > 0, sum(fallbacks)
                   FROM bytefusion_stats() GROUP BY device ORDER BY device DESC";
     // `to_utf8` and `try_to_utf8` detect on the GPU and decode on the CPU.
-    assert_eq!(lines(&gpu, totals).await, ["gpu 32 true true 0", "cpu 2 false false 0"]);
+    assert_eq!(lines(&gpu, totals).await, ["gpu 33 true true 0", "cpu 2 false false 0"]);
+    query(&gpu, "SET bytefusion.fusion = true").await;
+    assert_eq!(query(&gpu, EVERY_FUNCTION).await, query(&cpu, EVERY_FUNCTION).await);
     let listed =
         "SELECT available, memory_bytes > 0 FROM bytefusion_devices() WHERE device = 'gpu' LIMIT 1";
     assert_eq!(lines(&gpu, listed).await, ["true true"]);
@@ -43,7 +48,7 @@ async fn cpu_keeps_every_function_off_the_gpu() {
     query(&ctx, EVERY_FUNCTION).await;
     let totals =
         "SELECT device, count(*), sum(bytes_to_device) FROM bytefusion_stats() GROUP BY device";
-    assert_eq!(lines(&ctx, totals).await, ["cpu 32 0"]);
+    assert_eq!(lines(&ctx, totals).await, ["cpu 33 0"]);
     let devices = "SELECT device, available, detail LIKE '%not loaded%' FROM bytefusion_devices()";
     assert_eq!(lines(&ctx, devices).await, ["cpu true false", "gpu false true"]);
 }

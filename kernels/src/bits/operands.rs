@@ -49,7 +49,7 @@ impl<'a> Operands<'a> {
             }
             _ => {
                 let [values, second] = Values::pair(a, b)?;
-                Self { first: Column { values, keys: None }, second: Second::Rows(second) }
+                Self { first: Column::from(values), second: Second::Rows(second) }
             }
         };
         let values = &operands.first.values;

@@ -81,7 +81,7 @@ pub fn bit_slice<'a>(
     let (pos, bits) = (pos.into(), bits.into());
     let for_all = |choice| if let Choice::All(value) = choice { Some(value) } else { None };
     check_field(for_all(pos).unwrap_or(0), for_all(bits).unwrap_or(1))?;
-    let column = Column::with_choices(array, &[pos, bits])?;
+    let column = Column::with_choices(array.into(), &[pos, bits])?;
     let values = &column.values;
     let mut fields = vec![0; values.len()];
     executor.without_kernel(values.len(), values.bytes(0..values.len()), || {

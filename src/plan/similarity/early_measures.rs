@@ -9,12 +9,12 @@ use datafusion::common::Column;
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
 use datafusion::error::Result;
-use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::split_conjunction;
-use datafusion::logical_expr::{Expr, LogicalPlan, Projection, Window, ident};
+use datafusion::logical_expr::{Expr, LogicalPlan, Projection};
 use datafusion::optimizer::AnalyzerRule;
 
 use crate::functions::{HAMMING, compares_sketches};
+use crate::plan::early_calls::rebuilt;
 use crate::session::SessionOptions;
 
 #[derive(Debug)]
@@ -114,22 +114,8 @@ fn with_columns_for(calls: &[Expr], node: LogicalPlan, depth: usize) -> Result<L
         _ => with_columns_for(calls, input, depth - 1)?,
     };
 
-    let names = NamePreserver::new(&node);
-    let read_columns = |expression: Expr| {
-        let saved = names.save(&expression);
-        let replace = |part: Expr| {
-            Ok(match calls.iter().position(|call| *call == part) {
-                Some(index) => Transformed::yes(ident(name(index))),
-                None => Transformed::no(part),
-            })
-        };
-        expression.transform_down(replace).data().map(|expression| saved.restore(expression))
+    let read = |part: &Expr| {
+        calls.iter().position(|call| call == part).map(name).map(Column::new_unqualified)
     };
-    let expressions = node.expressions().into_iter().map(read_columns).collect::<Result<_>>()?;
-    match node {
-        LogicalPlan::Window(_) => {
-            Window::try_new(expressions, Arc::new(input)).map(LogicalPlan::Window)
-        }
-        _ => node.with_new_exprs(expressions, vec![input]),
-    }
+    rebuilt(&node, input, read)
 }

@@ -40,6 +40,7 @@ const NUMBERS: &[&str] = &[
     "byte_stats($B)['distinct_bytes']",
     "byte_histogram($B)[33]",
     "byte_find($B, 'of')",
+    "hamming(sketch_bytes($B, 3, 16), sketch_bytes($B, 3, 16))",
     "CASE WHEN $C THEN $N ELSE $N END",
 ];
 
