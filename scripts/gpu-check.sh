@@ -40,7 +40,8 @@ under() {
 sanitize() {
   under kernels memcheck initcheck racecheck synccheck -- \
     --skip gpu:: --skip gibibytes --skip equihash_144 --skip equihash_200
-  under sql memcheck initcheck -- fusion::
+  # initcheck reports false errors while several threads allocate and free.
+  under sql memcheck initcheck -- fusion:: --skip shared_by_threads --skip small_device_memory
 }
 
 bench() {

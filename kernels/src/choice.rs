@@ -36,16 +36,17 @@ impl Choice<'_, i64> {
         range: RangeInclusive<i64>,
         values: &Values,
     ) -> Result<()> {
-        let outside = match *self {
-            Self::All(given) => Some(given).filter(|given| !range.contains(given)),
+        let outside = |given: &i64| !range.contains(given);
+        let cause = |given: i64| match (range.start(), range.end()) {
+            (least, &i64::MAX) => format!("{name} must be at least {least}, got {given}"),
+            (least, most) => format!("{name} must be from {least} to {most}, got {given}"),
+        };
+        let refusal = match *self {
+            Self::All(given) => outside(&given).then(|| Error::Argument(cause(given))),
             Self::Each(given) => (0..values.len())
                 .filter(|&row| values.is_valid(row))
-                .find_map(|row| given[row].filter(|given| !range.contains(given))),
+                .find_map(|row| Some(values.error(row, cause(given[row].filter(outside)?)))),
         };
-        let Some(given) = outside else { return Ok(()) };
-        Err(Error::Argument(match range.into_inner() {
-            (least, i64::MAX) => format!("{name} must be at least {least}, got {given}"),
-            (least, most) => format!("{name} must be from {least} to {most}, got {given}"),
-        }))
+        refusal.map_or(Ok(()), Err)
     }
 }

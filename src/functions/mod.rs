@@ -20,7 +20,7 @@ mod snappy;
 use datafusion::logical_expr::{AggregateUDF, Expr, ScalarUDF};
 
 pub(crate) use bits::HAMMING;
-pub(crate) use fused::{Call, ProgramBuilder, cannot_fail, is_fusible_aggregate};
+pub(crate) use fused::{Call, ProgramBuilder, is_fusible_aggregate, is_small, only_shrinks};
 pub(crate) use sketch::{compares_sketches, measure_of};
 
 /// Defines the list of functions to register, and the builders of each.

@@ -1,18 +1,23 @@
 //! Computes small calls on a reader's column right after the scan, if a sort, a window or a join
 //! would otherwise gather that column into batches of thousands of files.
 
+use std::iter::successors;
 use std::sync::Arc;
 
+use bytefusion_kernels::is_bytes;
+use datafusion::arrow::datatypes::DataType;
 use datafusion::common::Column;
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
 use datafusion::error::Result;
-use datafusion::logical_expr::expr::ScalarFunction;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
-use datafusion::logical_expr::{Expr, ExprSchemable, JoinType, LogicalPlan, Projection, Window};
+use datafusion::logical_expr::{
+    ColumnarValue, Expr, ExprSchemable, LogicalPlan, Projection, ScalarUDF, Volatility, Window,
+    create_udf,
+};
 use datafusion::optimizer::AnalyzerRule;
 
-use crate::functions::cannot_fail;
+use crate::functions::{is_small, only_shrinks};
 use crate::readers;
 use crate::session::SessionOptions;
 
@@ -33,8 +38,21 @@ impl AnalyzerRule for EarlyCalls {
     }
 }
 
+/// A subquery in a filter becomes a join.
 fn gathers(node: &LogicalPlan) -> bool {
-    matches!(node, LogicalPlan::Sort(_) | LogicalPlan::Window(_) | LogicalPlan::Join(_))
+    let is_subquery = |part: &Expr| {
+        Ok(matches!(
+            part,
+            Expr::Exists(_)
+                | Expr::InSubquery(_)
+                | Expr::SetComparison(_)
+                | Expr::ScalarSubquery(_)
+        ))
+    };
+    match node {
+        LogicalPlan::Filter(filter) => filter.predicate.exists(is_subquery).unwrap_or(false),
+        _ => matches!(node, LogicalPlan::Sort(_) | LogicalPlan::Window(_) | LogicalPlan::Join(_)),
+    }
 }
 
 /// `moved` counts the calls of the whole plan, to name their columns.
@@ -43,19 +61,18 @@ fn move_calls(node: LogicalPlan, moved: &mut usize) -> Result<Transformed<Logica
     if !matches!(node, Aggregate(_) | Filter(_) | Projection(_) | Sort(_) | Window(_)) {
         return Ok(Transformed::no(node));
     }
-    let (mut input, mut columns) = (None, Vec::<(Expr, Column)>::new());
+    let (mut input, mut columns) = (None, Vec::<(Expr, Expr)>::new());
     for expression in node.expressions() {
         expression.apply(|part| {
             let current = input.as_ref().unwrap_or(node.inputs()[0]);
-            if let Some((call, subject)) = small_call(part, current)
+            if let Some(subject) = small_call(part, current)
                 && columns.iter().all(|(known, _)| known != part)
                 && let name = format!("__bytefusion_early_{moved}")
-                && let Some(new) = with_column(current, call, subject, &name, gathers(&node))?
+                && let Some(new) = with_column(current, part, subject, &name, gathers(&node))?
             {
-                let index = new.schema().fields().find(&name).map(|(index, _)| index);
-                columns.extend(
-                    index.map(|index| (part.clone(), new.schema().qualified_field(index).into())),
-                );
+                let added = new.schema().qualified_field_with_unqualified_name(&name)?;
+                columns
+                    .push((part.clone(), opaque(Column::from(added).into(), added.1.data_type())));
                 (input, *moved) = (Some(new), *moved + 1);
             }
             Ok(TreeNodeRecursion::Continue)
@@ -74,21 +91,37 @@ fn move_calls(node: LogicalPlan, moved: &mut usize) -> Result<Transformed<Logica
     Ok(Transformed::yes(Projection(self::Projection::try_new(old_columns, Arc::new(new))?)))
 }
 
-/// `node` on a new input, with columns for the expressions that `read` has one for.
+/// DataFusion pushes a field of a struct column toward the scan, and fails on some projections on
+/// the way. Behind a function, the column is left alone as the call was.
+fn opaque(column: Expr, of: &DataType) -> Expr {
+    if !matches!(of, DataType::Struct(_)) {
+        return column;
+    }
+    let same = Arc::new(|arguments: &[ColumnarValue]| Ok(arguments[0].clone()));
+    create_udf("computed", vec![of.clone()], of.clone(), Volatility::Immutable, same)
+        .call(vec![column])
+}
+
+/// `node` on a new input, with what `read` gives in place of an expression.
 pub(super) fn rebuilt(
     node: &LogicalPlan,
     input: LogicalPlan,
-    read: impl Fn(&Expr) -> Option<Column>,
+    read: impl Fn(&Expr) -> Option<Expr>,
 ) -> Result<LogicalPlan> {
     let names = NamePreserver::new(node);
     let read_columns = |expression: Expr| {
         let saved = names.save(&expression);
-        let replace = |part: Expr| {
-            Ok(read(&part).map_or(Transformed::no(part), |column| Transformed::yes(column.into())))
-        };
+        let replace = |part: Expr| Ok(read(&part).map_or(Transformed::no(part), Transformed::yes));
         expression.transform_down(replace).data().map(|expression| saved.restore(expression))
     };
-    let expressions = node.expressions().into_iter().map(read_columns).collect::<Result<_>>()?;
+    // A grouping set has no name of its own, but one for each of its members.
+    let each = |expression: Expr| match expression {
+        Expr::GroupingSet(_) => {
+            expression.map_children(|key| read_columns(key).map(Transformed::yes)).data()
+        }
+        _ => read_columns(expression),
+    };
+    let expressions = node.expressions().into_iter().map(each).collect::<Result<_>>()?;
     match node {
         LogicalPlan::Window(_) => {
             Window::try_new(expressions, Arc::new(input)).map(LogicalPlan::Window)
@@ -97,21 +130,25 @@ pub(super) fn rebuilt(
     }
 }
 
-/// A call that cannot fail, and the column of bytes that it reads.
-fn small_call<'a>(expr: &'a Expr, input: &LogicalPlan) -> Option<(&'a ScalarFunction, &'a Column)> {
-    let Expr::ScalarFunction(call) = expr else { return None };
-    let (subject @ Expr::Column(column), constants) = call.args.split_first()? else { return None };
-    let is_bytes =
-        subject.get_type(input.schema()).is_ok_and(|found| bytefusion_kernels::is_bytes(&found));
-    let are_constant = constants.iter().all(|constant| constant.as_literal().is_some());
-    (cannot_fail(&call.func) && is_bytes && are_constant).then_some((call, column))
+/// The column of bytes that `expr` reads, if it is a small call on that or on parts of it.
+fn small_call<'a>(expr: &'a Expr, input: &LogicalPlan) -> Option<&'a Column> {
+    let subject = |expr: &'a Expr, is_allowed: fn(&ScalarUDF) -> bool| {
+        let Expr::ScalarFunction(call) = expr else { return None };
+        let (subject, constants) = call.args.split_first()?;
+        let are_constant = constants.iter().all(|constant| constant.as_literal().is_some());
+        (is_allowed(&call.func) && are_constant).then_some(subject)
+    };
+    let first = successors(subject(expr, is_small), |part| subject(part, only_shrinks)).last()?;
+    first
+        .try_as_col()
+        .filter(|_| first.get_type(input.schema()).is_ok_and(|found| is_bytes(&found)))
 }
 
 /// `plan` with one more column, which is `call` on `subject`. It is `None` unless that comes from a
 /// reader, through a node that gathers rows.
 fn with_column(
     plan: &LogicalPlan,
-    call: &ScalarFunction,
+    call: &Expr,
     subject: &Column,
     name: &str,
     is_gathered: bool,
@@ -119,18 +156,23 @@ fn with_column(
     let Some(index) = plan.schema().maybe_index_of_column(subject) else { return Ok(None) };
     let (side, below) = match plan {
         LogicalPlan::TableScan(scan) if is_gathered && readers::is_table(scan) => {
-            let mut call = call.clone();
-            call.args[0] = subject.clone().into();
+            let on_subject = |part: Expr| {
+                Ok(match part {
+                    Expr::Column(_) => Transformed::yes(subject.clone().into()),
+                    _ => Transformed::no(part),
+                })
+            };
             let kept = plan.schema().columns().into_iter().map(Expr::Column);
-            let all = kept.chain([Expr::ScalarFunction(call).alias(name)]).collect();
+            let all = kept.chain([call.clone().transform(on_subject)?.data.alias(name)]).collect();
             return Ok(Some(LogicalPlan::Projection(Projection::try_new(
                 all,
                 Arc::new(plan.clone()),
             )?)));
         }
-        LogicalPlan::Filter(_) | LogicalPlan::Sort(_) | LogicalPlan::Window(_) => {
-            (0, subject.clone())
-        }
+        LogicalPlan::Filter(_)
+        | LogicalPlan::Limit(_)
+        | LogicalPlan::Sort(_)
+        | LogicalPlan::Window(_) => (0, subject.clone()),
         LogicalPlan::SubqueryAlias(alias) => {
             (0, alias.input.schema().qualified_field(index).into())
         }
@@ -139,9 +181,7 @@ fn with_column(
             _ => return Ok(None),
         },
         // A call gives NULL for NULL, as the padding of an outer join does.
-        LogicalPlan::Join(join)
-            if join.join_type == JoinType::Inner || join.join_type.is_outer() =>
-        {
+        LogicalPlan::Join(join) => {
             (usize::from(!join.left.schema().has_column(subject)), subject.clone())
         }
         _ => return Ok(None),

@@ -49,9 +49,9 @@ pub fn byte_length<'a>(executor: &mut Executor, input: impl Into<Input<'a>>) -> 
 /// value, exactly 0 for an empty value or one repeated byte, and exactly 8 for a flat histogram.
 pub fn entropy<'a>(executor: &mut Executor, input: impl Into<Input<'a>>) -> Result<ArrayRef> {
     let column = Column::new(input)?;
-    let entropies = if let Some(tallies) = executor.recall::<stats::Tallies>(&column) {
+    let entropies = if let Some(tallies) = executor.recall::<stats::Tallies>(&column, |_| true) {
         tallies.entropies()
-    } else if let Some(lists) = executor.recall::<HistogramLists>(&column) {
+    } else if let Some(lists) = executor.recall::<HistogramLists>(&column, |_| true) {
         lists.entropies()
     } else {
         let mut job = Entropy(Vec::with_capacity(column.values.len()));

@@ -8,7 +8,7 @@ use arrow_array::{Array, ArrayRef};
 use arrow_buffer::NullBuffer;
 use arrow_schema::DataType;
 
-use super::{bytes_array, reserved};
+use super::{Values, bytes_array, reserved};
 use crate::Result;
 use crate::device::{DeviceColumn, Worker};
 
@@ -66,7 +66,7 @@ pub struct SharedColumn<'w> {
     pub(super) device: Option<(&'w Worker, DeviceColumn<'w>)>,
     /// Those of rows that were made on the GPU.
     pub(super) offsets: Vec<u64>,
-    /// What calls have worked out for each row, at most one of each type.
+    /// What calls have worked out for each row.
     findings: RefCell<Vec<Rc<dyn Any>>>,
 }
 
@@ -119,13 +119,25 @@ impl<'w> SharedColumn<'w> {
         &self.data_type
     }
 
+    /// The total length of the values.
+    pub fn bytes(&self) -> Result<usize> {
+        match &self.device {
+            Some((_, column)) => Ok(column.bytes()),
+            None => Values::new(self.array()?).map(|values| values.bytes(0..values.len())),
+        }
+    }
+
     /// Which rows are NULL.
     pub fn nulls(&self) -> Option<&NullBuffer> {
         self.nulls.as_ref()
     }
 
-    pub(super) fn finding<T: Any>(&self) -> Option<Rc<T>> {
-        self.findings.borrow().iter().rev().find_map(|finding| Rc::clone(finding).downcast().ok())
+    pub(super) fn finding<T: Any>(&self, will_do: impl Fn(&T) -> bool) -> Option<Rc<T>> {
+        let findings = self.findings.borrow();
+        findings
+            .iter()
+            .filter_map(|finding| Rc::clone(finding).downcast().ok())
+            .find(|finding| will_do(finding))
     }
 
     pub(super) fn note(&self, finding: Rc<dyn Any>) {

@@ -133,8 +133,8 @@ impl<'a> Column<'a> {
     }
 
     /// What an earlier call on these values has noted.
-    pub fn finding<T: Any>(&self) -> Option<Rc<T>> {
-        self.shared?.finding()
+    pub fn finding<T: Any>(&self, will_do: impl Fn(&T) -> bool) -> Option<Rc<T>> {
+        self.shared?.finding(will_do)
     }
 
     /// Keeps `finding` for any later calls on these values.

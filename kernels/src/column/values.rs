@@ -134,6 +134,14 @@ impl<'a> Values<'a> {
         }
     }
 
+    /// An error about a whole row, which shows it if it is on the host.
+    pub fn error(&self, row: usize, cause: String) -> Error {
+        match &self.layout {
+            Layout::Scattered(rows) if rows.is_empty() => Error::Argument(cause),
+            _ => Error::data(self.get(row), 0, cause),
+        }
+    }
+
     pub fn iter(&self, rows: Range<usize>) -> impl Iterator<Item = &'a [u8]> {
         rows.map(|row| self.get(row))
     }

@@ -189,10 +189,8 @@ impl Detect {
 
     fn run(mut self, executor: &mut Executor, column: &Column) -> Result<Rc<Self>> {
         let will_do =
-            |known: Rc<Self>| known.method == self.method && known.wants_lead >= self.wants_lead;
-        if column.finding().is_some_and(will_do)
-            && let Some(known) = executor.recall(column)
-        {
+            |known: &Self| known.method == self.method && known.wants_lead >= self.wants_lead;
+        if let Some(known) = executor.recall(column, will_do) {
             return Ok(known);
         }
         self.verdicts.reserve(column.values.len());

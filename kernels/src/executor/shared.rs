@@ -54,8 +54,12 @@ impl Executor {
     }
 
     /// What an earlier call has found out about the column, which then counts as this one's work.
-    pub(crate) fn recall<T: Any>(&mut self, column: &Column) -> Option<Rc<T>> {
-        let (finding, rows) = (column.finding()?, column.values.len());
+    pub(crate) fn recall<T: Any>(
+        &mut self,
+        column: &Column,
+        will_do: impl Fn(&T) -> bool,
+    ) -> Option<Rc<T>> {
+        let (finding, rows) = (column.finding(will_do)?, column.values.len());
         let usage = if column.on_device().is_some() { &mut self.gpu } else { &mut self.cpu };
         usage.count(rows, column.values.bytes(0..rows), Duration::ZERO);
         Some(finding)

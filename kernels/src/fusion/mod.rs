@@ -8,12 +8,15 @@
 //! A piece has less room and a lower output limit than a batch, so it can fail where the batch
 //! would not. After any error, the caller runs the calls one by one for the real outcome.
 
+mod forecast;
 mod spread;
 
 use std::ops::Range;
 use std::time::Instant;
 
 use arrow_array::ArrayRef;
+
+pub use forecast::Forecast;
 
 pub use crate::bytes::plane::bit_plane_shared;
 pub use crate::column::SharedColumn;
@@ -44,8 +47,8 @@ pub struct Fusion<'a> {
     pub threads: usize,
     /// Bytes in any layout but a dictionary.
     pub input: &'a ArrayRef,
-    /// How many bytes each row decodes to, if a call decodes it.
-    pub decoded_bytes: Option<&'a [u64]>,
+    /// What the calls will make of it.
+    pub forecast: Forecast,
 }
 
 /// Some rows of the batch.
@@ -112,9 +115,7 @@ impl Fusion<'_> {
         work: impl Fn(&mut Piece, &SharedColumn) -> Result<T> + Sync,
     ) -> Result<Outcome<T>> {
         let values = Values::new(self.input)?;
-        let sizes = values.running_total(|row, bytes| {
-            bytes + self.decoded_bytes.map_or(0, |decoded| decoded[row])
-        });
+        let sizes = values.running_total(|row, bytes| bytes + self.forecast.bytes(row));
         let parts = spread::in_parts(&sizes, self.threads, |rows| {
             let outcome = Outcome::new(self.calls);
             let weight = self.calls
@@ -172,7 +173,12 @@ impl<W: Fn(&mut Piece, &SharedColumn) -> Result<T>, T> Fused<'_, W, T> {
         let share =
             |part: u64, whole: u64| u128::from(limit) * u128::from(part) / u128::from(whole.max(1));
         let by_rows = share(rows.len() as u64, all.len() as u64);
-        ((by_rows + share(self.size(rows), self.size(all))) / 2) as u64
+        ((by_rows
+            + share(
+                self.size(rows.clone()) + rows.len() as u64,
+                self.size(all.clone()) + all.len() as u64,
+            ))
+            / 2) as u64
     }
 
     fn piece(
@@ -236,6 +242,10 @@ impl<W: Fn(&mut Piece, &SharedColumn) -> Result<T>, T> Job<1> for Fused<'_, W, T
         self.own.bytes_to_device += worker.traffic().0 - upload;
         self.own.time += start.elapsed();
         Ok(())
+    }
+
+    fn gpu_can_win(&self, rows: Range<usize>) -> bool {
+        self.fusion.forecast.suits_gpu(rows)
     }
 
     fn weight(&self) -> usize {

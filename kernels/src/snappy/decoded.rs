@@ -36,6 +36,14 @@ pub fn decode_shared<'a>(
     column.expand(decoded).map(SharedColumn::from)
 }
 
+/// The offsets of the result for an input that is no dictionary, and the rows that only one warp
+/// could decode.
+pub(crate) fn forecast(input: Input, format: Choice<Format>) -> Result<(Vec<u64>, Vec<usize>)> {
+    let column = with_headers(input, format)?;
+    let plan = Plan::new(&column.values, format);
+    Ok((plan.offsets, plan.serial_rows))
+}
+
 fn nulls(found: &[Option<Format>]) -> Option<NullBuffer> {
     found.contains(&None).then(|| found.iter().map(Option::is_some).collect())
 }

@@ -9,7 +9,7 @@ use datafusion::common::{ScalarValue, internal_err};
 use datafusion::error::Result;
 use datafusion::logical_expr::{Accumulator, EmitTo, GroupsAccumulator};
 
-use super::partial::states_in;
+use super::partial::unwrapped;
 use super::{Aggregate, Constants, GroupState, Rows};
 use crate::session::{SessionOptions, execution_error};
 
@@ -49,12 +49,15 @@ impl<S: GroupState> Groups<S> {
         if self.constants.iter().flatten().any(ScalarValue::is_null) {
             return Ok(());
         }
-        if let Some(states) = states_in(&columns[0]) {
+        let (states, values) = unwrapped(&columns[0]);
+        if let Some(states) = states {
             let merged = self.state.merge(&filtered(states, filter)?, groups);
-            return self.named(merged);
+            self.named(merged)?;
+            if values.logical_null_count() == values.len() {
+                return Ok(());
+            }
         }
-        let mut columns = columns.to_vec();
-        columns[0] = filtered(&columns[0], filter)?;
+        let columns = [&[filtered(values, filter)?], &columns[1..]].concat();
         let (input, constants) = ((&columns[0]).into(), self.function.constants(&self.constants));
         let rows = Rows { input, columns: &columns, groups, constants };
         self.session

@@ -68,9 +68,8 @@ impl<S: GroupState> Aggregate<S> {
         AggregateUDF::new_from_impl(Adapter { declared: Declared::new(self), session: None })
     }
 
-    pub fn is(&self, function: &AggregateUDF) -> bool {
-        let adapter = function.inner().downcast_ref::<Adapter<S>>();
-        adapter.is_some_and(|adapter| std::ptr::eq(adapter.declared.function, self))
+    pub fn of(function: &AggregateUDF) -> Option<&'static Self> {
+        function.inner().downcast_ref::<Adapter<S>>().map(|adapter| adapter.declared.function)
     }
 
     fn planned(

@@ -99,7 +99,7 @@ impl<'a, T: Copy> From<&'a PerRow<T>> for Choice<'a, T> {
 pub(crate) struct Arguments<'a> {
     pub constants: Constants<'a>,
     /// The first argument. In a fused call it may be on the GPU, and `values` has a blank for it.
-    first: &'a SharedColumn<'a>,
+    pub(super) first: &'a SharedColumn<'a>,
     pub(super) values: &'a [ColumnarValue],
     pub(super) rows: usize,
 }
@@ -117,7 +117,7 @@ fn column(value: &ColumnarValue, rows: usize) -> Result<ArrayRef> {
     Ok(Arc::new(DictionaryArray::try_new(UInt8Array::from_value(0, rows), one)?))
 }
 
-pub(crate) fn first_column(values: &[ColumnarValue], rows: usize) -> Result<SharedColumn<'static>> {
+pub(super) fn first_column(values: &[ColumnarValue], rows: usize) -> Result<SharedColumn<'static>> {
     column(&values[0], rows).map(SharedColumn::from)
 }
 

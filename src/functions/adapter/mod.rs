@@ -9,7 +9,7 @@ mod partial;
 mod scalar;
 
 pub(super) use aggregate::{Aggregate, GroupState, Retract, Rows};
-pub(super) use arguments::{Arguments, Constants, PerRow, first_column};
+pub(super) use arguments::{Arguments, Constants, PerRow};
 pub(super) use definition::{Definition, Parameter, Runs, Takes, type_without_rows};
 pub(super) use partial::Partial;
 pub(super) use scalar::Scalar;

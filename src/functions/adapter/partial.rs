@@ -4,7 +4,9 @@
 use std::sync::Arc;
 
 use bytefusion_kernels::{Error, Executor, Result};
-use datafusion::arrow::array::{Array, ArrayRef, AsArray, StructArray, UInt32Array};
+use datafusion::arrow::array::{
+    Array, ArrayRef, AsArray, StructArray, UInt32Array, new_null_array,
+};
 use datafusion::arrow::compute::take;
 use datafusion::arrow::datatypes::{DataType, Field, Fields, Schema};
 use datafusion::logical_expr::{AggregateUDF, ColumnarValue};
@@ -17,58 +19,68 @@ use super::{Aggregate, Arguments, Definition, GroupState, Rows};
 pub(crate) trait Partial: AsRef<Definition> + Sync {
     fn is(&self, function: &AggregateUDF) -> bool;
 
-    /// The type of [`Self::states`].
-    fn states_type(&self) -> DataType;
+    /// The type of [`Self::run`], for values of this type.
+    fn result_type(&self, values: DataType) -> DataType;
 
-    /// The state of each set of rows with equal keys, in its first row, and NULL in the others. The
+    /// The state of each set of rows with equal keys, in its first row, and NULL in the others. If
+    /// states of `state_bytes` would cost more than they save, it passes the values on instead. The
     /// keys are the arguments from `first_key` on.
-    fn states(
+    fn run(
         &self,
         executor: &mut Executor,
         arguments: &Arguments,
         first_key: usize,
+        state_bytes: usize,
     ) -> Result<ArrayRef>;
 }
 
-/// No aggregate takes a struct, so that tells states from values.
-fn wrapper(state: DataType) -> Fields {
-    [Field::new("state", state, true)].into_iter().collect()
+/// No aggregate takes a struct, so that tells this result from plain values.
+fn wrapper(states: DataType, values: DataType) -> Fields {
+    [Field::new("state", states, true), Field::new("value", values, true)].into_iter().collect()
 }
 
-/// The states in an aggregate's first argument, if it holds those.
-pub(super) fn states_in(column: &ArrayRef) -> Option<&ArrayRef> {
-    column.as_struct_opt().map(|wrapper| wrapper.column(0))
+/// The states in an aggregate's first argument if it has any, and the values.
+pub(super) fn unwrapped(column: &ArrayRef) -> (Option<&ArrayRef>, &ArrayRef) {
+    column.as_struct_opt().map_or((None, column), |both| (Some(both.column(0)), both.column(1)))
 }
 
 impl<S: GroupState> Partial for Aggregate<S> {
     fn is(&self, function: &AggregateUDF) -> bool {
-        self.is(function)
+        Self::of(function).is_some_and(|function| std::ptr::eq(function, self))
     }
 
-    fn states_type(&self) -> DataType {
-        DataType::Struct(wrapper(S::new(&[]).array_type()))
+    fn result_type(&self, values: DataType) -> DataType {
+        DataType::Struct(wrapper(S::new(&[]).array_type(), values))
     }
 
-    fn states(
+    fn run(
         &self,
         executor: &mut Executor,
         arguments: &Arguments,
         first_key: usize,
+        state_bytes: usize,
     ) -> Result<ArrayRef> {
-        let groups = number_groups(&arguments.values[first_key..], arguments.rows)
+        let (first, rows, mut state) = (arguments.first, arguments.rows, S::new(&[]));
+        let groups = number_groups(&arguments.values[first_key..], rows)
             .map_err(|error| Error::Argument(error.to_string()))?;
         let count = groups.iter().max().map_or(1, |last| last + 1);
-        let mut state = S::new(&[]);
-        state.grow(count);
-        let (input, constants) = (arguments.input(), arguments.constants.clone());
-        let rows = Rows { input, columns: &[], groups: Some(&groups), constants };
-        (self.add)(&mut state, executor, &rows)?;
-
-        let mut is_new = vec![true; count];
-        let first = |&group: &usize| std::mem::take(&mut is_new[group]).then_some(group as u32);
-        let states =
-            take(&state.into_array()?, &groups.iter().map(first).collect::<UInt32Array>(), None)?;
-        Ok(Arc::new(StructArray::try_new(wrapper(states.data_type().clone()), vec![states], None)?))
+        let (states, values) = if 2 * count * state_bytes > first.bytes()? {
+            (new_null_array(&state.array_type(), rows), Arc::clone(first.array()?))
+        } else {
+            state.grow(count);
+            let (input, constants) = (arguments.input(), arguments.constants.clone());
+            (self.add)(
+                &mut state,
+                executor,
+                &Rows { input, columns: &[], groups: Some(&groups), constants },
+            )?;
+            let mut is_new = vec![true; count];
+            let place = |&group: &usize| std::mem::take(&mut is_new[group]).then_some(group as u32);
+            let places: UInt32Array = groups.iter().map(place).collect();
+            (take(&state.into_array()?, &places, None)?, new_null_array(first.data_type(), rows))
+        };
+        let fields = wrapper(states.data_type().clone(), values.data_type().clone());
+        Ok(Arc::new(StructArray::try_new(fields, vec![states, values], None)?))
     }
 }
 

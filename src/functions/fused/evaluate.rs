@@ -2,18 +2,18 @@
 
 use std::sync::Arc;
 
-use bytefusion_kernels::fusion::{Fusion, Piece, SharedColumn};
-use bytefusion_kernels::{self as kernels, Executor, is_bytes};
+use bytefusion_kernels::fusion::{Forecast, Fusion, Piece, SharedColumn};
+use bytefusion_kernels::{self as kernels, is_bytes};
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, StructArray};
 use datafusion::arrow::compute::concat;
-use datafusion::arrow::datatypes::{DataType, Int64Type};
+use datafusion::arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
 use datafusion::error::Result;
 use datafusion::logical_expr::ColumnarValue;
 
 use super::Function;
 use super::program::{Program, Step};
-use crate::functions::adapter::{Arguments, first_column};
+use crate::functions::adapter::Arguments;
 use crate::session::SessionOptions;
 
 impl Step {
@@ -70,11 +70,13 @@ impl Program {
             values[0] = step.subject.map_or(&all[0], |subject| &results[subject]).clone();
             results.push(match step.function {
                 Function::Scalar(scalar) => scalar.invoke(session, &values, rows, &step.result)?,
-                partial => ColumnarValue::Array(session.call(partial.name(), |executor| {
-                    let subject = first_column(&values, rows)?;
+                partial => {
+                    let subject = values[0].to_array(rows)?.into();
                     let arguments = Arguments::new(partial.definition(), &subject, &values, rows);
-                    partial.run(executor, &arguments)?.array().cloned()
-                })?),
+                    let run =
+                        |executor: &mut _| partial.run(executor, &arguments)?.array().cloned();
+                    ColumnarValue::Array(session.call(partial.name(), run)?)
+                }
             });
         }
         Ok(self.outputs.iter().map(|&step| results[step].clone()).collect())
@@ -101,14 +103,13 @@ impl Program {
         subject: &ArrayRef,
         values: &[ColumnarValue],
     ) -> kernels::Result<Vec<ArrayRef>> {
-        let decoded_bytes = self.decoded_bytes(subject, values)?;
         let fusion = Fusion {
             options: session.settings.kernels,
             name: &self.name,
             calls: self.steps.len(),
             threads: self.threads,
             input: subject,
-            decoded_bytes: decoded_bytes.as_deref(),
+            forecast: self.forecast(subject, values)?,
         };
         let outcome = fusion.run(|piece, column| {
             let mut outputs = vec![None; self.outputs.len()];
@@ -130,24 +131,16 @@ impl Program {
         Ok(outputs)
     }
 
-    /// What the steps on the first argument make of each row, if any says so in advance.
-    fn decoded_bytes(
-        &self,
-        subject: &ArrayRef,
-        all: &[ColumnarValue],
-    ) -> kernels::Result<Option<Vec<u64>>> {
-        let (rows, subject, mut totals) = (subject.len(), Arc::clone(subject).into(), None);
+    /// What the steps on the first argument will make of it.
+    fn forecast(&self, subject: &ArrayRef, all: &[ColumnarValue]) -> kernels::Result<Forecast> {
+        let (rows, subject) = (subject.len(), Arc::clone(subject).into());
+        let mut forecast = Forecast::default();
         for (_, step) in self.reading(None) {
-            let Some(sizes) = step.function.sizes() else { continue };
             let values = step.values(all, 0..rows);
-            let arguments = Arguments::new(&sizes.definition, &subject, &values, rows);
-            let sizes = (sizes.run)(&mut Executor::default(), &arguments)?;
-            let totals = totals.get_or_insert_with(|| vec![0; rows]).iter_mut();
-            for (total, size) in totals.zip(sizes.as_primitive::<Int64Type>()) {
-                *total += size.unwrap_or(0) as u64;
-            }
+            let arguments = Arguments::new(step.function.definition(), &subject, &values, rows);
+            step.function.forecast(&mut forecast, &arguments)?;
         }
-        Ok(totals)
+        Ok(forecast)
     }
 
     /// Runs the steps that read `column`, which is `subject`'s result, and all that follow them.

@@ -15,7 +15,7 @@ use datafusion::physical_expr::expressions::Literal;
 use datafusion::physical_expr::{PhysicalExprRef as Expr, ScalarFunctionExpr};
 
 pub(crate) use program::ProgramBuilder;
-pub(crate) use roles::{Function, cannot_fail, is_fusible_aggregate};
+pub(crate) use roles::{Function, is_fusible_aggregate, is_small, only_shrinks};
 
 use super::adapter::Scalar;
 use program::Program;
@@ -38,25 +38,27 @@ impl Call {
         Some(Self { function, arguments: call.args().to_vec(), result: call.return_type().clone() })
     }
 
-    /// A call that can stand for the first of an aggregate's `arguments`, and does most of its work.
-    /// Rows with equal `keys` must be aggregated together.
+    /// A call that can stand for the first of an aggregate's `arguments`, whose type is `values`, and
+    /// does most of its work. Rows with equal `keys` must be aggregated together.
     pub fn partial(
         aggregate: &AggregateFunctionExpr,
+        values: DataType,
         mut arguments: Vec<Expr>,
         keys: impl IntoIterator<Item = Expr>,
         config: &Arc<ConfigOptions>,
     ) -> Option<Expr> {
-        let partial = roles::partial(aggregate.fun()).filter(|_| !aggregate.is_distinct())?;
+        let fusible = roles::aggregate(aggregate.fun()).filter(|_| !aggregate.is_distinct())?;
         let is_given = |constant: &Expr| {
             constant.downcast_ref::<Literal>().is_some_and(|constant| !constant.value().is_null())
         };
         if !arguments[1..].iter().all(is_given) {
             return None;
         }
-        let function = Function::Partial { partial, first_key: arguments.len() };
+        let function = Function::Partial { aggregate: fusible, first_key: arguments.len() };
         arguments.extend(keys);
         let mut program = ProgramBuilder::new(Arc::clone(&arguments[0]));
-        let step = program.push(&Self { function, arguments, result: partial.states_type() }, None);
+        let step = program
+            .push(&Self { function, arguments, result: fusible.partial.result_type(values) }, None);
         Some(program.finish(vec![step], 1, config))
     }
 

@@ -3,11 +3,11 @@
 use std::fmt;
 use std::hash::{Hash, Hasher};
 
-use bytefusion_kernels::fusion::{SharedColumn, bit_plane_shared, snappy_decode_shared};
+use bytefusion_kernels::fusion::{Forecast, SharedColumn, bit_plane_shared, snappy_decode_shared};
 use bytefusion_kernels::{Executor, Result};
 use datafusion::logical_expr::{AggregateUDF, ScalarUDF};
 
-use crate::functions::adapter::{Arguments, Definition, Partial, Runs, Scalar, Takes};
+use crate::functions::adapter::{Arguments, Constants, Definition, Partial, Runs, Scalar, Takes};
 use crate::functions::{bytes, encoding, sketch, snappy};
 
 /// With constants for their other arguments, these take any bytes and give a few for each row.
@@ -23,19 +23,32 @@ static SMALL: [&Scalar; 9] = [
     &encoding::UTF8_ERROR_OFFSET,
 ];
 
-static PARTIALS: [&dyn Partial; 4] = [
-    &bytes::BYTE_HISTOGRAM_AGG,
-    &bytes::ENTROPY_AGG,
-    &sketch::SKETCH_BYTES_AGG,
-    &sketch::SKETCH_DNA_AGG,
+/// An aggregate that can be fused.
+pub(crate) struct Fusible {
+    pub(super) partial: &'static dyn Partial,
+    state_bytes: fn(&Constants) -> Result<usize>,
+}
+
+const HISTOGRAM_BYTES: usize = 256 * size_of::<i64>();
+
+/// Both take their buckets third.
+fn sketch_bytes(constants: &Constants) -> Result<usize> {
+    Ok(constants.integer(2)? as usize * size_of::<u16>())
+}
+
+static AGGREGATES: [Fusible; 4] = [
+    Fusible { partial: &bytes::BYTE_HISTOGRAM_AGG, state_bytes: |_| Ok(HISTOGRAM_BYTES) },
+    Fusible { partial: &bytes::ENTROPY_AGG, state_bytes: |_| Ok(HISTOGRAM_BYTES) },
+    Fusible { partial: &sketch::SKETCH_BYTES_AGG, state_bytes: sketch_bytes },
+    Fusible { partial: &sketch::SKETCH_DNA_AGG, state_bytes: sketch_bytes },
 ];
 
 /// A function whose bytes can stay on the GPU for the next.
 struct Producer {
     function: &'static Scalar,
     run: for<'a> fn(&mut Executor, &Arguments<'a>) -> Result<SharedColumn<'a>>,
-    /// For the same arguments, this gives the size of a result that may outgrow its input.
-    sizes: Option<&'static Scalar>,
+    /// For one whose result may outgrow its input.
+    forecast: Option<fn(&mut Forecast, &Arguments) -> Result<()>>,
 }
 
 static PRODUCERS: [Producer; 3] = [
@@ -44,49 +57,58 @@ static PRODUCERS: [Producer; 3] = [
         run: |executor, arguments| {
             bit_plane_shared(executor, arguments.input(), (&arguments.integers(1)?).into())
         },
-        sizes: None,
+        forecast: None,
     },
     Producer {
         function: &snappy::SNAPPY_DECODE,
         run: |executor, arguments| {
             snappy_decode_shared(executor, arguments.input(), (&arguments.names(1)?).into(), true)
         },
-        sizes: Some(&snappy::SNAPPY_DECODED_LENGTH),
+        forecast: Some(forecast_decoding),
     },
     Producer {
         function: &snappy::TRY_SNAPPY_DECODE,
         run: |executor, arguments| {
             snappy_decode_shared(executor, arguments.input(), (&arguments.names(1)?).into(), false)
         },
-        sizes: Some(&snappy::SNAPPY_DECODED_LENGTH),
+        forecast: Some(forecast_decoding),
     },
 ];
 
-pub(super) fn partial(function: &AggregateUDF) -> Option<&'static dyn Partial> {
-    PARTIALS.into_iter().find(|partial| partial.is(function))
+fn forecast_decoding(forecast: &mut Forecast, arguments: &Arguments) -> Result<()> {
+    forecast.add_snappy(arguments.input(), (&arguments.names(1)?).into())
+}
+
+pub(super) fn aggregate(function: &AggregateUDF) -> Option<&'static Fusible> {
+    AGGREGATES.iter().find(|aggregate| aggregate.partial.is(function))
 }
 
 /// Whether it is one of those that can be fused.
 pub(crate) fn is_fusible_aggregate(function: &AggregateUDF) -> bool {
-    partial(function).is_some()
+    aggregate(function).is_some()
 }
 
 /// Whether it is one of ours, and gives a small result for any bytes and constants.
-pub(crate) fn cannot_fail(function: &ScalarUDF) -> bool {
+pub(crate) fn is_small(function: &ScalarUDF) -> bool {
     Scalar::of(function).is_some_and(|scalar| Function::Scalar(scalar).is_small())
+}
+
+/// Whether it is one of ours, and gives no more bytes than it gets, for any bytes and constants.
+pub(crate) fn only_shrinks(function: &ScalarUDF) -> bool {
+    bytes::BIT_PLANE.is(function) || bytes::BYTE_SLICE.is(function)
 }
 
 #[derive(Clone, Copy)]
 pub(crate) enum Function {
     Scalar(&'static Scalar),
-    Partial { partial: &'static dyn Partial, first_key: usize },
+    Partial { aggregate: &'static Fusible, first_key: usize },
 }
 
 impl Function {
     pub(super) fn definition(self) -> &'static Definition {
         match self {
             Self::Scalar(scalar) => scalar.as_ref(),
-            Self::Partial { partial, .. } => partial.as_ref(),
+            Self::Partial { aggregate, .. } => aggregate.partial.as_ref(),
         }
     }
 
@@ -118,8 +140,10 @@ impl Function {
         PRODUCERS.iter().find(|producer| self.is(producer.function))
     }
 
-    pub(super) fn sizes(self) -> Option<&'static Scalar> {
-        self.producer()?.sizes
+    pub(super) fn forecast(self, forecast: &mut Forecast, arguments: &Arguments) -> Result<()> {
+        self.producer()
+            .and_then(|producer| producer.forecast)
+            .map_or(Ok(()), |add| add(forecast, arguments))
     }
 
     pub(super) fn run<'a>(
@@ -130,8 +154,9 @@ impl Function {
         match (self, self.producer()) {
             (_, Some(producer)) => (producer.run)(executor, arguments),
             (Self::Scalar(scalar), _) => (scalar.run)(executor, arguments).map(Into::into),
-            (Self::Partial { partial, first_key }, _) => {
-                partial.states(executor, arguments, first_key).map(Into::into)
+            (Self::Partial { aggregate, first_key }, _) => {
+                let state_bytes = (aggregate.state_bytes)(&arguments.constants)?;
+                aggregate.partial.run(executor, arguments, first_key, state_bytes).map(Into::into)
             }
         }
     }

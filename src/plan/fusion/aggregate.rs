@@ -88,7 +88,9 @@ impl<'a> Aggregate<'a> {
             let filter =
                 new.filters[index].clone().filter(|_| runs(&new.filters[index]) == Runs::Certainly);
             let keys = new.keys.iter().cloned().chain(filter);
-            Call::partial(&old.aggr_expr()[index], new.arguments[index].clone(), keys, config)
+            let call = &old.aggr_expr()[index];
+            let values = call.expressions().first()?.data_type(&old.input().schema()).ok()?;
+            Call::partial(call, values, new.arguments[index].clone(), keys, config)
                 .filter(|partial| !is_volatile(partial))
         };
         let partials: Vec<_> = (0..new.arguments.len()).map(partial).collect();

@@ -3,6 +3,7 @@
 //! DataFusion evaluates that side on all rows of a batch, unless the left passes few of them. Such a
 //! call is guarded so that it sees those same rows, and so fails or costs just as it did.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{Array, AsArray};
@@ -11,10 +12,13 @@ use datafusion::common::ScalarValue;
 use datafusion::common::config::ConfigOptions;
 use datafusion::error::Result;
 use datafusion::logical_expr::{ColumnarValue, Operator, ScalarUDF, Volatility, create_udf};
-use datafusion::physical_expr::expressions::BinaryExpr;
-use datafusion::physical_expr::{PhysicalExprRef as Expr, ScalarFunctionExpr};
+use datafusion::physical_expr::expressions::{BinaryExpr, CaseExpr, lit};
+use datafusion::physical_expr::{
+    PhysicalExprRef as Expr, ScalarFunctionExpr, conjunction, conjunction_opt,
+};
+use datafusion::physical_expr_common::physical_expr::is_volatile;
 
-use super::expressions::has_certain_calls;
+use super::expressions::{column_numbers, count_calls, has_certain_calls};
 use super::values::{Runs, Values};
 
 /// DataFusion's own threshold, which it does not export.
@@ -30,13 +34,24 @@ pub(super) fn rewrite_predicate(
     let Some(and) = and else { return values.rewrite(predicate, Runs::Certainly) };
     let mut left = rewrite_predicate(values, and.left(), config)?;
     let mut right = values.rewrite(and.right(), Runs::Perhaps)?;
+    // A value with a guard of this filter is NULL in rows that are already lost. Whatever reads it
+    // must not run there, since it could take a branch that fails.
+    let guards: BTreeSet<_> =
+        column_numbers(&right).into_iter().filter_map(|value| values.guard_here(value)).collect();
+    let is_known = conjunction_opt(guards.into_iter().map(|guard| values.column(guard)));
     if has_certain_calls(&right) {
-        let condition = values.number(left, "condition");
-        left = values.column(condition);
-        let guard = values.number(reached_after(Arc::clone(&left), config), "is_reached");
-        values.place.guard = Some(guard);
+        // Otherwise it stays in the filter too, where DataFusion learns from its equalities.
+        if is_volatile(&left) || count_calls(&left) > 0 {
+            let condition = values.number(left, "condition");
+            left = values.column(condition);
+        }
+        let reached = is_known.iter().cloned().chain([reached_after(Arc::clone(&left), config)]);
+        values.place.guard = Some(values.number(conjunction(reached), "is_reached"));
         right = values.rewrite(&right, Runs::Certainly)?;
         values.place.guard = None;
+    }
+    if let Some(is_known) = is_known {
+        right = Arc::new(CaseExpr::try_new(None, vec![(is_known, right)], Some(lit(false)))?);
     }
     Ok(Arc::new(BinaryExpr::new(left, Operator::And, right)))
 }

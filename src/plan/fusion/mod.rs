@@ -19,10 +19,11 @@ mod values;
 use std::sync::Arc;
 
 use datafusion::common::config::ConfigOptions;
-use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::error::Result;
 use datafusion::physical_expr::Partitioning;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_optimizer::sanity_checker::SanityCheckPlan;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 
 use crate::session::SessionOptions;
@@ -45,7 +46,13 @@ impl PhysicalOptimizerRule for FusionRule {
                 None => Transformed::no(node),
             })
         };
-        plan.transform_down(fuse).data()
+        let fused = Arc::clone(&plan).transform_down(fuse)?;
+        if !fused.transformed {
+            return Ok(plan);
+        }
+        // A sort leaves out a key that a filter makes constant, and fusion can hide that it is.
+        let checked = SanityCheckPlan::new().optimize(fused.data, config);
+        Ok(checked.inspect_err(|error| log::debug!("not fusing: {error}")).unwrap_or(plan))
     }
 
     fn name(&self) -> &str {

@@ -16,8 +16,7 @@ use datafusion::physical_expr_common::physical_expr::{
 use super::expressions::{certain_children, column_numbers};
 use crate::functions::Call;
 
-/// The rows that a value is computed for. They include all that a later place has, or at least all
-/// whose result matters there.
+/// The rows that a value is computed for. They include all that reach a later stage.
 #[derive(Debug, Default, Clone, Copy, PartialEq)]
 pub(super) struct Place {
     /// How many filters and other gates they have passed.
@@ -160,6 +159,16 @@ impl Values {
 
     fn is_computed_integer(&self, value: usize) -> bool {
         matches!(&self.all[value].source, Source::Member { call, .. } if call.result.is_integer())
+    }
+
+    /// The value's guard, if that is part of the current stage's filter.
+    pub fn guard_here(&self, value: usize) -> Option<usize> {
+        let place = match self.all[value].source {
+            Source::Input => return None,
+            Source::Expression(_, place) => place,
+            Source::Member { group, .. } => self.groups[group].place,
+        };
+        place.guard.filter(|_| place.stage == self.place.stage)
     }
 
     pub fn group_of(&self, value: usize) -> Option<usize> {

@@ -10,7 +10,7 @@ use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
 use datafusion::error::Result;
 use datafusion::logical_expr::utils::split_conjunction;
-use datafusion::logical_expr::{Expr, LogicalPlan, Projection};
+use datafusion::logical_expr::{Expr, LogicalPlan, Projection, ident};
 use datafusion::optimizer::AnalyzerRule;
 
 use crate::functions::{HAMMING, compares_sketches};
@@ -114,8 +114,6 @@ fn with_columns_for(calls: &[Expr], node: LogicalPlan, depth: usize) -> Result<L
         _ => with_columns_for(calls, input, depth - 1)?,
     };
 
-    let read = |part: &Expr| {
-        calls.iter().position(|call| call == part).map(name).map(Column::new_unqualified)
-    };
+    let read = |part: &Expr| calls.iter().position(|call| call == part).map(name).map(ident);
     rebuilt(&node, input, read)
 }

@@ -82,8 +82,10 @@ const AGGREGATES: &[&str] = &[
     "max(entropy($B))",
     "count(DISTINCT $N)",
     "entropy_agg($B)",
+    "entropy_agg('a constant')",
     "entropy_agg($B) FILTER (WHERE $C)",
     "byte_histogram_agg($B)",
+    "byte_histogram_agg('a constant')",
     "sketch_bytes_agg($B, 4, 32)",
     "sketch_dna_agg($B, 2, 4) FILTER (WHERE $C)",
     "sketch_merge_agg(sketch_bytes($B, 2, 8))",
@@ -101,6 +103,10 @@ const QUERIES: &[&str] = &[
     "SELECT entropy(b), $O AS x, row_number() OVER (PARTITION BY id % 2 ORDER BY id) FROM t",
     "SELECT l.id, byte_stats(l.b), encoding_id(r.z), entropy(r.b) FROM t l LEFT JOIN t r ON l.id = r.id * 2",
     "SELECT count(x), count(y) FROM (SELECT $O AS x, $O AS y FROM t WHERE $C LIMIT 100)",
+    "SELECT id, count(*) OVER (PARTITION BY id, encoding_id(b)) FROM t WHERE id = 2 AND encoding_id(b) = 0 AND $C",
+    "SELECT id, $O AS x FROM (SELECT * FROM t ORDER BY id LIMIT 20) WHERE id NOT IN (SELECT id * 3 FROM t) ORDER BY byte_score(bit_plane(b, 1))",
+    "SELECT file_type(b), entropy(b), count(*) FROM t JOIN range(9) ON id = value GROUP BY CUBE (file_type(b), entropy(b))",
+    "SELECT s['mean'], id FROM (SELECT l.id AS id, byte_stats(l.b) AS s FROM t l JOIN t r USING (id)) WHERE s['length'] > 3",
     "SELECT $A AS x, $A AS y FROM t",
     "SELECT $A AS x, $A AS y FROM t WHERE $C",
     "SELECT $N AS k, $A AS x, $A AS y FROM t GROUP BY 1",
@@ -228,6 +234,6 @@ proptest! {
 
     #[test]
     fn fusion_changes_no_result(seed: u64) {
-        tokio::runtime::Runtime::new().unwrap().block_on(assert_queries_agree(seed));
+        tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(assert_queries_agree(seed));
     }
 }

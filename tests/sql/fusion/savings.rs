@@ -157,6 +157,40 @@ async fn a_call_that_can_fail_sees_no_new_rows() {
 }
 
 #[tokio::test]
+async fn a_value_that_was_not_reached_sends_no_row_into_another_branch() {
+    let ctx = session();
+    query(&ctx, "CREATE TABLE t AS SELECT value AS id, CASE WHEN value <> 1 THEN 'hello ' || value END AS b FROM range(100)").await;
+    let sql = "SELECT id FROM t WHERE id < 5 AND entropy(b) > 1
+                   AND CASE WHEN entropy(b) > 0 THEN true ELSE byte_length(snappy_decode(b)) > 0 END";
+    assert_eq!(lines(&ctx, sql).await, ["0", "2", "3", "4"]);
+}
+
+#[tokio::test]
+async fn a_window_still_knows_the_keys_that_a_filter_makes_constant() {
+    let ctx = over(&table(5, 100));
+    let sql = "SELECT id, row_number() OVER (PARTITION BY id ORDER BY md5(b)) FROM t
+               WHERE id = 2 AND entropy(b) > 1 AND encoding_id(b) = 0";
+    assert_eq!(lines(&ctx, sql).await, ["2 1"]);
+    assert!(plan(&ctx, sql).await.contains("fused["));
+    let sql = "SELECT count(*) OVER (PARTITION BY encoding_id(b)) FROM t WHERE encoding_id(b) = 0 AND entropy(b) > 1";
+    assert_eq!(lines(&ctx, sql).await, ["5"; 5]);
+}
+
+/// The first has too few bytes for a state of each group, and passes its values on instead.
+#[tokio::test]
+async fn an_aggregate_sees_each_row_once_whatever_the_size_of_its_groups() {
+    let sql = "SELECT sketch_bytes_agg(snappy_decode(z)), entropy_agg(snappy_decode(z)) FROM t GROUP BY id % 50 ORDER BY id % 50";
+    for table in [table(200, 20), table(200, 5000)] {
+        let (fused, plain) = (over(&table), unfused(over(&table)).await);
+        assert!(query(&fused, sql).await == query(&plain, sql).await);
+        assert_eq!(
+            counted(&fused).await,
+            "entropy_agg 200, sketch_bytes_agg 200, snappy_decode 200"
+        );
+    }
+}
+
+#[tokio::test]
 async fn the_output_limit_holds_for_a_batch_of_intermediates() {
     let ctx = over(&table(30, 100_000));
     query(&ctx, "SET bytefusion.max_output_bytes = 3000000").await;
@@ -191,6 +225,9 @@ async fn blobs_are_not_gathered_above_their_scan() {
     for sql in [
         "SELECT id FROM t ORDER BY entropy(b)",
         "SELECT byte_stats(b), rank() OVER (PARTITION BY id ORDER BY encoding_id(b)) FROM t",
+        "SELECT id FROM t ORDER BY byte_score(bit_plane(b, 0))",
+        "SELECT byte_stats(b) FROM t WHERE entropy(b) > 1 AND id NOT IN (SELECT value FROM range(5))",
+        "SELECT entropy(b), rank() OVER (ORDER BY id) FROM (SELECT * FROM t LIMIT 1000)",
         "SELECT file_type(b), value FROM t JOIN range(1000) ON id = value",
     ] {
         let scan = ctx.sql(sql).await.unwrap().create_physical_plan().await.unwrap();
@@ -199,7 +236,8 @@ async fn blobs_are_not_gathered_above_their_scan() {
             let has_blobs =
                 node.schema().fields().iter().any(|field| field.data_type().is_binary());
             assert!(!(has_blobs && is_gathered), "{}", plan(&ctx, sql).await);
-            let gathers = !["ProjectionExec", "FilterExec"].contains(&node.name());
+            let gathers =
+                !["ProjectionExec", "FilterExec", "CoalescePartitionsExec"].contains(&node.name());
             pending.extend(node.children().into_iter().map(|child| (Arc::clone(child), gathers)));
         }
     }

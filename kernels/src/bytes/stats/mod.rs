@@ -189,7 +189,7 @@ fn numbers(
 }
 
 fn tallies(executor: &mut Executor, column: &Column) -> Result<Rc<Tallies>> {
-    if let Some(tallies) = executor.recall(column) {
+    if let Some(tallies) = executor.recall(column, |_| true) {
         return Ok(tallies);
     }
     let mut job = Tallies(Vec::with_capacity(column.values.len()));

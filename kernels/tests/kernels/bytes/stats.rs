@@ -144,7 +144,7 @@ fn an_argument_out_of_range_is_named_unless_its_row_is_null() {
     let windows = Choice::Each(&[Some(0), Some(1)]);
     assert_eq!(
         message(entropy_profile(&mut executor(), array, windows)),
-        "window must be at least 1, got 0"
+        "window must be at least 1, got 0 (at byte 0 of the 1-byte value that starts with 01)"
     );
 
     let beside_null = Choice::Each(&[Some(1), Some(-9)]);
