@@ -13,7 +13,7 @@ use datafusion::logical_expr::{AggregateUDF, ColumnarValue};
 use datafusion::physical_plan::aggregates::group_values::new_group_values;
 use datafusion::physical_plan::aggregates::order::GroupOrdering;
 
-use super::{Aggregate, Arguments, Definition, GroupState, Rows};
+use super::{Aggregate, Arguments, Constants, Definition, GroupState, Rows};
 
 /// An aggregate that reads only its first argument, and whose state does not grow with its rows.
 pub(crate) trait Partial: AsRef<Definition> + Sync {
@@ -30,7 +30,7 @@ pub(crate) trait Partial: AsRef<Definition> + Sync {
         executor: &mut Executor,
         arguments: &Arguments,
         first_key: usize,
-        state_bytes: usize,
+        state_bytes: fn(&Constants) -> Result<usize>,
     ) -> Result<ArrayRef>;
 }
 
@@ -58,17 +58,20 @@ impl<S: GroupState> Partial for Aggregate<S> {
         executor: &mut Executor,
         arguments: &Arguments,
         first_key: usize,
-        state_bytes: usize,
+        state_bytes: fn(&Constants) -> Result<usize>,
     ) -> Result<ArrayRef> {
         let (first, rows, mut state) = (arguments.first, arguments.rows, S::new(&[]));
         let groups = number_groups(&arguments.values[first_key..], rows)
             .map_err(|error| Error::Argument(error.to_string()))?;
         let count = groups.iter().max().map_or(1, |last| last + 1);
-        let (states, values) = if 2 * count * state_bytes > first.bytes()? {
+        // A constant key must not stand in for an argument that is left out.
+        let mut constants = arguments.constants.clone();
+        constants.values.truncate(first_key);
+        let (states, values) = if 2 * count * state_bytes(&constants)? > first.bytes()? {
             (new_null_array(&state.array_type(), rows), Arc::clone(first.array()?))
         } else {
             state.grow(count);
-            let (input, constants) = (arguments.input(), arguments.constants.clone());
+            let input = arguments.input();
             (self.add)(
                 &mut state,
                 executor,

@@ -154,10 +154,10 @@ impl Function {
         match (self, self.producer()) {
             (_, Some(producer)) => (producer.run)(executor, arguments),
             (Self::Scalar(scalar), _) => (scalar.run)(executor, arguments).map(Into::into),
-            (Self::Partial { aggregate, first_key }, _) => {
-                let state_bytes = (aggregate.state_bytes)(&arguments.constants)?;
-                aggregate.partial.run(executor, arguments, first_key, state_bytes).map(Into::into)
-            }
+            (Self::Partial { aggregate, first_key }, _) => aggregate
+                .partial
+                .run(executor, arguments, first_key, aggregate.state_bytes)
+                .map(Into::into),
         }
     }
 

@@ -191,6 +191,20 @@ async fn an_aggregate_sees_each_row_once_whatever_the_size_of_its_groups() {
 }
 
 #[tokio::test]
+async fn a_constant_key_or_filter_is_no_argument_of_an_aggregate() {
+    let table = table(40, 2000);
+    for (filter, key) in [("FILTER (WHERE true)", "id % 2"), ("", "ROLLUP (3 + 0, id % 2)")] {
+        let sql = format!(
+            "SELECT sketch_bytes_agg(snappy_decode(z)) {filter} AS s FROM t GROUP BY {key} ORDER BY s"
+        );
+        assert!(plan(&over(&table), &sql).await.contains("-> sketch_bytes_agg"), "{sql}");
+        assert!(
+            query(&over(&table), &sql).await == query(&unfused(over(&table)).await, &sql).await
+        );
+    }
+}
+
+#[tokio::test]
 async fn the_output_limit_holds_for_a_batch_of_intermediates() {
     let ctx = over(&table(30, 100_000));
     query(&ctx, "SET bytefusion.max_output_bytes = 3000000").await;
