@@ -16,6 +16,8 @@
 //! [`functions`] builds the same calls for the DataFrame API, and [`Settings`] says where they run.
 
 pub mod functions;
+#[doc(hidden)]
+pub mod hosting;
 
 mod introspection;
 mod plan;

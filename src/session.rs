@@ -16,11 +16,13 @@ use crate::stats::Stats;
 pub(crate) struct SessionOptions {
     pub settings: Settings,
     pub stats: Arc<Stats>,
+    /// In a cluster's executor, which knows its own machine better than a job does.
+    pub environment_wins: bool,
 }
 
 impl SessionOptions {
     pub fn new(settings: Settings) -> Self {
-        Self { settings, stats: Arc::default() }
+        Self { settings, stats: Arc::default(), environment_wins: false }
     }
 
     pub fn install(config: &mut SessionConfig, settings: Settings) {
@@ -89,7 +91,11 @@ impl ExtensionOptions for SessionOptions {
     }
 
     fn set(&mut self, key: &str, value: &str) -> Result<()> {
-        self.settings.set(key, value)
+        self.settings.set(key, value)?;
+        if self.environment_wins {
+            self.settings = self.settings.with_environment()?;
+        }
+        Ok(())
     }
 
     fn entries(&self) -> Vec<ConfigEntry> {

@@ -39,18 +39,21 @@ impl Default for Settings {
 impl Settings {
     /// The defaults, changed by any `BYTEFUSION_NAME` environment variable that is not empty.
     pub fn from_env() -> Result<Self> {
-        let mut settings = Self::default();
+        Self::default().with_environment()
+    }
+
+    pub(crate) fn with_environment(mut self) -> Result<Self> {
         for setting in SETTINGS {
             let variable = format!("BYTEFUSION_{}", setting.name.to_ascii_uppercase());
             let outcome = match env::var(&variable) {
                 Err(VarError::NotPresent) => Ok(()),
                 Err(error) => Err(error.to_string()),
                 Ok(value) if value.trim().is_empty() => Ok(()),
-                Ok(value) => (setting.set)(&mut settings, value.trim()),
+                Ok(value) => (setting.set)(&mut self, value.trim()),
             };
             outcome.map_err(|cause| config_datafusion_err!("{variable}: {cause}"))?;
         }
-        Ok(settings)
+        Ok(self)
     }
 
     /// Where functions run. The default is [`Device::Auto`].

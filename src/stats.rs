@@ -7,11 +7,16 @@ use parking_lot::Mutex;
 #[derive(Debug, Default)]
 pub(crate) struct Stats(Mutex<BTreeMap<(&'static str, &'static str), Total>>);
 
+/// What one function has done on one device.
 #[derive(Debug, Default, Clone, Copy)]
-pub(crate) struct Total {
+pub struct Total {
+    /// Its name in SQL.
     pub function: &'static str,
+    /// `cpu` or `gpu`.
     pub device: &'static str,
+    /// One for each batch.
     pub calls: u64,
+    /// Summed over the calls.
     pub usage: Usage,
 }
 

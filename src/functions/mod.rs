@@ -19,17 +19,31 @@ mod snappy;
 
 use datafusion::logical_expr::{AggregateUDF, Expr, ScalarUDF};
 
+use adapter::{Bindable, Scalar};
 pub(crate) use bits::HAMMING;
 pub(crate) use fused::{Call, ProgramBuilder, is_fusible_aggregate, is_small, only_shrinks};
 pub(crate) use sketch::{compares_sketches, measure_of};
 
+pub(crate) fn scalars() -> impl Iterator<Item = ScalarUDF> {
+    scalar_definitions().map(Scalar::udf)
+}
+
+pub(crate) fn aggregates() -> impl Iterator<Item = AggregateUDF> {
+    aggregate_definitions().map(|aggregate| aggregate.bound(None))
+}
+
+pub(crate) fn takes_constant(function: &ScalarUDF, index: usize) -> bool {
+    let parameter = Scalar::of(function).and_then(|scalar| scalar.definition.parameters.get(index));
+    parameter.is_some_and(|parameter| parameter.takes.is_constant())
+}
+
 /// Defines the list of functions to register, and the builders of each.
 macro_rules! functions {
-    (fn $list:ident() -> $udf:ty {
+    (fn $list:ident() -> $kind:ty {
         $($definition:path => $($builder:ident($($argument:ident),*))and+;)*
     }) => {
-        pub(crate) fn $list() -> impl Iterator<Item = $udf> {
-            [$($definition.udf()),*].into_iter()
+        pub(crate) fn $list() -> impl Iterator<Item = &'static $kind> {
+            [$(&$definition as &$kind),*].into_iter()
         }
 
         $($(
@@ -44,7 +58,7 @@ macro_rules! functions {
 }
 
 functions! {
-    fn scalars() -> ScalarUDF {
+    fn scalar_definitions() -> Scalar {
         bits::BIT_SLICE => bit_slice(b, pos, bits);
         bits::HAMMING => hamming(a, b);
         bits::XOR_BYTES => xor_bytes(a, b);
@@ -89,7 +103,7 @@ functions! {
 }
 
 functions! {
-    fn aggregates() -> AggregateUDF {
+    fn aggregate_definitions() -> dyn Bindable {
         bits::XOR_SOLVE_AGG => xor_solve_agg(id, b, k);
         bytes::BYTE_HISTOGRAM_AGG => byte_histogram_agg(b);
         bytes::ENTROPY_AGG => entropy_agg(b);

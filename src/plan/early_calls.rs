@@ -12,8 +12,8 @@ use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, Tr
 use datafusion::error::Result;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::{
-    ColumnarValue, Expr, ExprSchemable, LogicalPlan, Projection, ScalarUDF, Volatility, Window,
-    create_udf,
+    ColumnarValue, Expr, ExprSchemable, LogicalPlan, Projection, ScalarFunctionArgs, ScalarUDF,
+    ScalarUDFImpl, Signature, Volatility, Window,
 };
 use datafusion::optimizer::AnalyzerRule;
 
@@ -94,12 +94,33 @@ fn move_calls(node: LogicalPlan, moved: &mut usize) -> Result<Transformed<Logica
 /// DataFusion pushes a field of a struct column toward the scan, and fails on some projections on
 /// the way. Behind a function, the column is left alone as the call was.
 fn opaque(column: Expr, of: &DataType) -> Expr {
-    if !matches!(of, DataType::Struct(_)) {
-        return column;
+    if matches!(of, DataType::Struct(_)) { computed().call(vec![column]) } else { column }
+}
+
+/// The function that gives its argument.
+pub(crate) fn computed() -> ScalarUDF {
+    ScalarUDF::new_from_impl(Computed(Signature::any(1, Volatility::Immutable)))
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct Computed(Signature);
+
+impl ScalarUDFImpl for Computed {
+    fn name(&self) -> &str {
+        "computed"
     }
-    let same = Arc::new(|arguments: &[ColumnarValue]| Ok(arguments[0].clone()));
-    create_udf("computed", vec![of.clone()], of.clone(), Volatility::Immutable, same)
-        .call(vec![column])
+
+    fn signature(&self) -> &Signature {
+        &self.0
+    }
+
+    fn return_type(&self, types: &[DataType]) -> Result<DataType> {
+        Ok(types[0].clone())
+    }
+
+    fn invoke_with_args(&self, mut args: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        Ok(args.args.remove(0))
+    }
 }
 
 /// `node` on a new input, with what `read` gives in place of an expression.

@@ -11,6 +11,7 @@ use datafusion::execution::{FunctionRegistry, SessionState, SessionStateBuilder}
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 
 use early_calls::EarlyCalls;
+pub(crate) use early_calls::computed;
 use fusion::FusionRule;
 use similarity::{EarlyMeasures, SimilarityJoinRule};
 
@@ -22,11 +23,14 @@ pub(crate) fn with_rules(mut builder: SessionStateBuilder) -> SessionStateBuilde
     if has_rules(&present) {
         return builder;
     }
-    builder
+    let builder = builder
         .with_analyzer_rule(Arc::new(EarlyMeasures))
-        .with_analyzer_rule(Arc::new(EarlyCalls))
-        .with_physical_optimizer_rule(Arc::new(SimilarityJoinRule))
-        .with_physical_optimizer_rule(Arc::new(FusionRule))
+        .with_analyzer_rule(Arc::new(EarlyCalls));
+    physical_rules().into_iter().fold(builder, SessionStateBuilder::with_physical_optimizer_rule)
+}
+
+pub(crate) fn physical_rules() -> Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>> {
+    vec![Arc::new(SimilarityJoinRule), Arc::new(FusionRule)]
 }
 
 fn has_rules(present: &[Arc<dyn PhysicalOptimizerRule + Send + Sync>]) -> bool {

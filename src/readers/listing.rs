@@ -1,30 +1,70 @@
 //! Finds the files that a location names.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
+use datafusion::catalog::Session;
 use datafusion::common::runtime::SpawnedTask;
-use datafusion::common::{exec_datafusion_err, plan_err};
+use datafusion::common::{exec_datafusion_err, internal_datafusion_err, plan_err};
+use datafusion::datasource::listing::PartitionedFile;
 use datafusion::error::Result;
-use futures::{StreamExt, TryStreamExt};
+use datafusion::execution::object_store::ObjectStoreUrl;
+use futures::{StreamExt, TryStreamExt, stream};
 use globset::GlobMatcher;
 use object_store::path::Path;
 use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt};
 
 use super::location::{Location, Root};
+use crate::session::SessionOptions;
 
+const CONCURRENT_LISTINGS: usize = 16;
+
+/// A file that a reader has listed.
 #[derive(Debug, Clone)]
-pub(super) struct File {
+pub struct File {
+    /// Its name as the user would write it.
     pub filename: String,
+    /// What the store said of it.
     pub meta: ObjectMeta,
 }
 
+/// Files that are read together. To DataFusion's scan they are one, with this as its extension.
+#[derive(Debug)]
+pub struct Unit(pub Vec<File>);
+
+impl Unit {
+    /// Those behind a file of a reader's scan.
+    pub fn files(scanned: &PartitionedFile) -> Result<&[File]> {
+        let unit = scanned.extension::<Self>();
+        Ok(&unit.ok_or_else(|| internal_datafusion_err!("a reader's scan lost its files"))?.0)
+    }
+
+    /// There must be at least one.
+    pub fn into_scanned(self) -> PartitionedFile {
+        PartitionedFile::new_from_meta(self.0[0].meta.clone()).with_extension(self)
+    }
+}
+
+/// The files that a reader finds at `path`, and their store.
+pub async fn list(session: &dyn Session, path: &str) -> Result<(ObjectStoreUrl, Vec<File>)> {
+    let location = Location::parse(path, PathBuf::new())?;
+    Ok((location.store_url()?, Lister::new(session, &location)?.files().await?))
+}
+
 pub(super) struct Lister<'a> {
-    pub location: &'a Location,
-    pub store: Arc<dyn ObjectStore>,
+    location: &'a Location,
+    store: Arc<dyn ObjectStore>,
     pub skip_unreadable: bool,
 }
 
-impl Lister<'_> {
+impl<'a> Lister<'a> {
+    pub fn new(session: &dyn Session, location: &'a Location) -> Result<Self> {
+        let store = session.runtime_env().object_store(location.store_url()?)?;
+        let skip_unreadable =
+            SessionOptions::of(session.config_options())?.settings.skip_unreadable;
+        Ok(Self { location, store, skip_unreadable })
+    }
+
     /// At least one file, ordered by name. The path is tried as a file, then as a folder, and only
     /// then as a glob, so that `report[1].pdf` finds the file of that name.
     pub async fn files(&self) -> Result<Vec<File>> {
@@ -48,11 +88,13 @@ impl Lister<'_> {
     }
 
     async fn file_or_folder(&self, path: &Path) -> Result<Vec<ObjectMeta>> {
-        if path.as_ref().is_empty() {
+        if path.as_ref().is_empty() || self.location.is_remote_folder() {
             return self.folder(path, None).await;
         }
         match self.store.head(path).await {
             Ok(meta) => Ok(vec![meta]),
+            // Few web servers can list, and one that cannot would be asked again and again.
+            Err(object_store::Error::NotFound { .. }) if self.location.is_web() => Ok(Vec::new()),
             Err(object_store::Error::NotFound { .. }) => self.folder(path, None).await,
             Err(error) => Err(self.failed(error)),
         }
@@ -79,21 +121,17 @@ impl Lister<'_> {
         path: &Path,
         subfolders: &[GlobMatcher],
     ) -> object_store::Result<Vec<ObjectMeta>> {
-        let mut pending = vec![(path.clone(), subfolders)];
-        let mut files = Vec::new();
-        while let Some((folder, subfolders)) = pending.pop() {
-            let level = self.store.list_with_delimiter(Some(&folder)).await?;
-            let Some((next, deeper)) = subfolders.split_first() else {
-                files.extend(level.objects);
-                continue;
-            };
+        let list =
+            |folder: Path| async move { self.store.list_with_delimiter(Some(&folder)).await };
+        let levels = |folders| stream::iter(folders).map(list).buffered(CONCURRENT_LISTINGS);
+        let mut folders = vec![path.clone()];
+        for next in subfolders {
             let leads_on =
                 |folder: &Path| folder.filename().is_some_and(|name| next.is_match(name));
-            pending.extend(
-                level.common_prefixes.into_iter().filter(leads_on).map(|folder| (folder, deeper)),
-            );
+            folders = levels(folders).map_ok(|level| level.common_prefixes).try_concat().await?;
+            folders.retain(leads_on);
         }
-        Ok(files)
+        levels(folders).map_ok(|level| level.objects).try_concat().await
     }
 
     /// Lists a local folder past the entries that cannot be read.

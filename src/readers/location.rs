@@ -1,6 +1,7 @@
 //! What the path given to a reader means.
 
 use std::io::ErrorKind;
+use std::path::PathBuf;
 
 use datafusion::common::{plan_datafusion_err, plan_err};
 use datafusion::error::Result;
@@ -8,6 +9,7 @@ use datafusion::execution::object_store::ObjectStoreUrl;
 use globset::{GlobBuilder, GlobMatcher};
 use object_store::path::Path;
 use percent_encoding::percent_decode_str;
+use url::Url;
 
 /// A local path or a URL, which may name a file, a folder or a glob.
 #[derive(Debug)]
@@ -15,6 +17,8 @@ pub(super) struct Location {
     /// `scheme://host`, or empty for a plain local path.
     origin: String,
     path: String,
+    /// Where a relative path starts. Empty, it is the working folder.
+    folder: PathBuf,
 }
 
 /// A place in a store, and how the user spelled it.
@@ -32,11 +36,27 @@ pub(super) struct Glob {
     pub folders: Option<Vec<GlobMatcher>>,
 }
 
+/// Refuses a URL that holds credentials, which no store would use and every message would show.
+pub fn check_url(text: &str) -> Result<()> {
+    let Ok(url) = Url::parse(text) else { return Ok(()) };
+    let place = format!("{}://{}", url.scheme(), url.host_str().unwrap_or_default());
+    if url.password().is_some() {
+        return plan_err!("a URL of {place} has a password; give credentials in the environment");
+    }
+    if url.scheme().starts_with("http") && url.query().is_some_and(|query| query.contains('=')) {
+        return plan_err!(
+            "a URL of {place} has a query, as a signed one does; that is not supported"
+        );
+    }
+    Ok(())
+}
+
 impl Location {
-    pub fn parse(text: &str) -> Result<Self> {
+    pub fn parse(text: &str, folder: PathBuf) -> Result<Self> {
         if text.is_empty() {
             return plan_err!("the path is empty");
         }
+        check_url(text)?;
         let is_scheme = |scheme: &str| {
             scheme.len() > 1
                 && scheme.chars().all(|c| c.is_ascii_alphanumeric() || "+-.".contains(c))
@@ -50,7 +70,7 @@ impl Location {
                 (Some(rest), Some(home)) => format!("{home}/{rest}"),
                 _ => text.to_owned(),
             };
-            return Ok(Self { origin: String::new(), path });
+            return Ok(Self { origin: String::new(), path, folder });
         };
         let (host, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
         let scheme = scheme.to_ascii_lowercase();
@@ -60,11 +80,20 @@ impl Location {
                 .map_err(|_| plan_datafusion_err!("the escapes in '{text}' are not UTF-8"))?,
             _ => path.into(),
         };
-        Ok(Self { origin: format!("{scheme}://{host}"), path: path.into_owned() })
+        Ok(Self { origin: format!("{scheme}://{host}"), path: path.into_owned(), folder })
     }
 
     pub fn is_local(&self) -> bool {
         matches!(self.origin.as_str(), "" | "file://")
+    }
+
+    pub fn is_web(&self) -> bool {
+        self.origin.starts_with("http://") || self.origin.starts_with("https://")
+    }
+
+    /// A store may also hold an object of a folder's name, or answer for it with an index page.
+    pub fn is_remote_folder(&self) -> bool {
+        !self.is_local() && self.path.ends_with('/')
     }
 
     pub fn store_url(&self) -> Result<ObjectStoreUrl> {
@@ -105,7 +134,8 @@ impl Location {
         let spelling = format!("{}{path}", self.origin);
         let in_store = if self.is_local() {
             // A store's paths are absolute and have no `..`.
-            match std::fs::canonicalize(if path.is_empty() { "." } else { path }) {
+            match std::fs::canonicalize(self.folder.join(if path.is_empty() { "." } else { path }))
+            {
                 Ok(absolute) => Path::from_absolute_path(absolute),
                 Err(error)
                     if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) =>

@@ -1,6 +1,7 @@
 //! Table functions that read files from any object store.
 
 mod blob;
+mod download;
 mod listing;
 mod location;
 mod records;
@@ -12,21 +13,30 @@ use std::sync::Arc;
 
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::catalog::Session;
+use datafusion::common::plan_datafusion_err;
 use datafusion::common::stats::Precision;
-use datafusion::datasource::listing::PartitionedFile;
 use datafusion::datasource::physical_plan::FileOpener;
 use datafusion::error::Result;
 use datafusion::logical_expr::Expr;
 
+pub use listing::{File, Unit, list};
+pub use location::check_url;
+pub use source::ReaderScan;
 pub(crate) use source::{is_blob_scan, is_scan, taken_apart};
+pub use table::ReaderCall;
 pub(crate) use table::is_table;
 
 use crate::NamedTableFunction;
 
+const READERS: [&dyn Reader; 3] = [&blob::ReadBlob, &records::READ_FASTA, &records::READ_DDL];
+
 pub(crate) fn all() -> [NamedTableFunction; 3] {
-    let readers: [&'static dyn Reader; 3] =
-        [&blob::ReadBlob, &records::READ_FASTA, &records::READ_DDL];
-    readers.map(|reader| (reader.name(), Arc::new(table::Function(reader)) as _))
+    READERS.map(|reader| (reader.name(), Arc::new(table::Function(reader)) as _))
+}
+
+fn named(name: &str) -> Result<&'static dyn Reader> {
+    let reader = READERS.into_iter().find(|reader| reader.name() == name);
+    reader.ok_or_else(|| plan_datafusion_err!("there is no reader '{name}'"))
 }
 
 /// What sets one reader apart. Paths, listing, projections and filters are the same for all.
@@ -34,7 +44,7 @@ trait Reader: Debug + Sync {
     fn name(&self) -> &'static str;
     fn schema(&self) -> SchemaRef;
     /// Turns the listed files into units of work.
-    fn plan(&self, request: Request, files: Vec<listing::File>) -> Result<Units>;
+    fn plan(&self, request: Request, files: Vec<File>) -> Result<Work>;
     fn opener(&self, scan: source::Scan) -> Arc<dyn FileOpener>;
 }
 
@@ -46,9 +56,9 @@ struct Request<'a> {
     skip_unreadable: bool,
 }
 
-struct Units {
+struct Work {
     /// The reader's opener gets each of these.
-    files: Vec<PartitionedFile>,
+    units: Vec<Unit>,
     /// Those that are left for the scan to apply.
     filters: Vec<Expr>,
     rows: Precision<usize>,

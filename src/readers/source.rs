@@ -20,13 +20,14 @@ use datafusion::physical_plan::{DisplayFormatType, ExecutionPlan, apply_expressi
 use datafusion_datasource::projection::{ProjectionOpener, SplitProjection};
 use object_store::ObjectStore;
 
-use super::Reader;
 use super::blob::ReadBlob;
+use super::download::Files;
+use super::{Reader, named};
 
 /// What one partition of a scan is asked for.
 #[derive(Clone)]
 pub(super) struct Scan {
-    pub store: Arc<dyn ObjectStore>,
+    pub files: Files,
     pub columns: Vec<usize>,
     pub filter: Option<Arc<dyn PhysicalExpr>>,
     pub skip_unreadable: bool,
@@ -82,6 +83,31 @@ impl ReaderSource {
     }
 }
 
+/// What a reader's source adds to a [`FileScanConfig`], as another process can rebuild it.
+#[derive(Debug)]
+pub struct ReaderScan {
+    /// Such as `read_blob`.
+    pub reader: String,
+    /// Over all columns of the table.
+    pub filter: Option<Arc<dyn PhysicalExpr>>,
+    /// The setting, as it was when the scan was planned.
+    pub skip_unreadable: bool,
+}
+
+impl ReaderScan {
+    /// `None` if it is not a reader's source.
+    pub fn of(source: &dyn FileSource) -> Option<Self> {
+        let ReaderSource { reader, filter, skip_unreadable, .. } = source.downcast_ref()?;
+        let (reader, filter) = (reader.name().into(), filter.clone());
+        Some(Self { reader, filter, skip_unreadable: *skip_unreadable })
+    }
+
+    /// The source, without a projection.
+    pub fn source(self) -> Result<Arc<dyn FileSource>> {
+        Ok(Arc::new(ReaderSource::new(named(&self.reader)?, self.filter, self.skip_unreadable)))
+    }
+}
+
 fn reader_of(plan: &Arc<dyn ExecutionPlan>) -> Option<&'static dyn Reader> {
     let (_, source) =
         plan.downcast_ref::<DataSourceExec>()?.downcast_to_file_source::<ReaderSource>()?;
@@ -116,12 +142,12 @@ impl FileSource for ReaderSource {
     fn create_file_opener(
         &self,
         store: Arc<dyn ObjectStore>,
-        _: &FileScanConfig,
+        config: &FileScanConfig,
         _: usize,
     ) -> Result<Arc<dyn FileOpener>> {
         let columns = self.projection.file_indices.clone();
         let scan = Scan {
-            store,
+            files: Files::new(store, &config.object_store_url),
             columns,
             filter: self.filter.clone(),
             skip_unreadable: self.skip_unreadable,

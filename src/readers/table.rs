@@ -1,5 +1,6 @@
 //! A reader as a table function of one path.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -18,27 +19,49 @@ use datafusion::physical_plan::ExecutionPlan;
 use super::listing::{File, Lister};
 use super::location::Location;
 use super::source::{ReaderSource, matches};
-use super::{Reader, Request};
-use crate::session::SessionOptions;
+use super::{Reader, Request, named};
 
 #[derive(Debug)]
 pub(super) struct Function(pub &'static dyn Reader);
 
 impl TableFunctionImpl for Function {
     fn call_with_args(&self, args: TableFunctionArgs) -> Result<Arc<dyn TableProvider>> {
-        let (reader, name) = (self.0, self.0.name());
+        let name = self.0.name();
         if let [Expr::Literal(path, _)] = args.exprs()
             && let Some(Some(path)) = path.try_as_str()
         {
-            let location = Location::parse(path).map_err(|error| error.context(name))?;
-            return Ok(Arc::new(Table { reader, location }));
+            let call = ReaderCall { reader: name.into(), path: path.into() };
+            return call.table(PathBuf::new()).map_err(|error| error.context(name));
         }
         plan_err!("{name} takes one constant text argument: a path, folder, glob or URL")
     }
 }
 
+/// A call of a reader, as another process can repeat it.
+#[derive(Debug, Clone)]
+pub struct ReaderCall {
+    /// Such as `read_blob`.
+    pub reader: String,
+    /// Its argument.
+    pub path: String,
+}
+
+impl ReaderCall {
+    /// The call that gave `table`, if one did.
+    pub fn of(table: &dyn TableProvider) -> Option<&Self> {
+        table.downcast_ref::<Table>().map(|table| &table.call)
+    }
+
+    /// Its table, with a relative path starting from `folder`.
+    pub fn table(self, folder: PathBuf) -> Result<Arc<dyn TableProvider>> {
+        let (reader, location) = (named(&self.reader)?, Location::parse(&self.path, folder)?);
+        Ok(Arc::new(Table { call: self, reader, location }))
+    }
+}
+
 #[derive(Debug)]
 struct Table {
+    call: ReaderCall,
     reader: &'static dyn Reader,
     location: Location,
 }
@@ -73,28 +96,26 @@ impl TableProvider for Table {
         filters: &[Expr],
         limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let skip_unreadable =
-            SessionOptions::of(session.config_options())?.settings.skip_unreadable;
-        let store_url = self.location.store_url()?;
-        let store = session.runtime_env().object_store(&store_url)?;
-        let lister = Lister { location: &self.location, store, skip_unreadable };
+        let (store_url, lister) =
+            (self.location.store_url()?, Lister::new(session, &self.location)?);
+        let skip_unreadable = lister.skip_unreadable;
         let files = lister.files().await.map_err(|error| error.context(self.reader.name()))?;
-        let units = self
+        let work = self
             .reader
             .plan(Request { session, projection, filters, limit, skip_unreadable }, files)?;
 
         let schema = DFSchema::try_from(self.schema())?;
         let filter =
-            conjunction(units.filters).map(|filter| session.create_physical_expr(filter, &schema));
+            conjunction(work.filters).map(|filter| session.create_physical_expr(filter, &schema));
         let source = ReaderSource::new(self.reader, filter.transpose()?, skip_unreadable);
-        let partitions = session.config().target_partitions().min(units.files.len()).max(1);
+        let partitions = session.config().target_partitions().min(work.units.len()).max(1);
         let mut groups = vec![FileGroup::default(); partitions];
-        for (index, file) in units.files.into_iter().enumerate() {
-            groups[index % partitions].push(file);
+        for (index, unit) in work.units.into_iter().enumerate() {
+            groups[index % partitions].push(unit.into_scanned());
         }
         let config = FileScanConfigBuilder::new(store_url, Arc::new(source))
             .with_file_groups(groups)
-            .with_statistics(Statistics::new_unknown(&self.schema()).with_num_rows(units.rows))
+            .with_statistics(Statistics::new_unknown(&self.schema()).with_num_rows(work.rows))
             .with_limit(limit)
             .with_projection_indices(projection.cloned())?;
         Ok(DataSourceExec::from_data_source(config.build()))

@@ -65,7 +65,7 @@ pub(crate) struct Aggregate<S> {
 
 impl<S: GroupState> Aggregate<S> {
     pub fn udf(&'static self) -> AggregateUDF {
-        AggregateUDF::new_from_impl(Adapter { declared: Declared::new(self), session: None })
+        self.bound(None)
     }
 
     pub fn of(function: &AggregateUDF) -> Option<&'static Self> {
@@ -78,6 +78,23 @@ impl<S: GroupState> Aggregate<S> {
         values: Vec<Option<&ScalarValue>>,
     ) -> Result<DataType> {
         self.definition.result_type(self.plan, types, values)
+    }
+}
+
+/// An aggregate, whatever its state.
+pub(crate) trait Bindable {
+    fn bound(&'static self, session: Option<SessionOptions>) -> AggregateUDF;
+    /// What `function` is bound to, if it has this one's kind of state.
+    fn session_of<'a>(&self, function: &'a AggregateUDF) -> Option<&'a SessionOptions>;
+}
+
+impl<S: GroupState> Bindable for Aggregate<S> {
+    fn bound(&'static self, session: Option<SessionOptions>) -> AggregateUDF {
+        AggregateUDF::new_from_impl(Adapter { declared: Declared::new(self), session })
+    }
+
+    fn session_of<'a>(&self, function: &'a AggregateUDF) -> Option<&'a SessionOptions> {
+        function.inner().downcast_ref::<Adapter<S>>()?.session.as_ref()
     }
 }
 
@@ -162,8 +179,7 @@ impl<S: GroupState> AggregateUDFImpl for Adapter<S> {
 
             let session = Some(SessionOptions::of(context.config_options())?);
             if session != bound_to {
-                let bound = Self { declared: Declared::new(function), session };
-                call.func = Arc::new(AggregateUDF::new_from_impl(bound));
+                call.func = Arc::new(function.bound(session));
             }
             Ok(Expr::AggregateFunction(call))
         }))

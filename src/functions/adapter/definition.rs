@@ -87,7 +87,7 @@ pub(crate) enum Takes {
 }
 
 impl Takes {
-    pub(super) fn is_constant(self) -> bool {
+    pub fn is_constant(self) -> bool {
         matches!(
             self,
             Self::ConstantInteger { .. } | Self::ConstantNumber { .. } | Self::ConstantList

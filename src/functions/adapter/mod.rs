@@ -8,7 +8,7 @@ mod definition;
 mod partial;
 mod scalar;
 
-pub(super) use aggregate::{Aggregate, GroupState, Retract, Rows};
+pub(super) use aggregate::{Aggregate, Bindable, GroupState, Retract, Rows};
 pub(super) use arguments::{Arguments, Constants, PerRow};
 pub(super) use definition::{Definition, Parameter, Runs, Takes, type_without_rows};
 pub(super) use partial::Partial;

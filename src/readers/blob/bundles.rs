@@ -1,4 +1,4 @@
-//! Reads bundles of files as batches. To DataFusion's scan each bundle is one file.
+//! Reads each unit of files as one batch.
 
 use std::sync::{Arc, LazyLock};
 
@@ -8,15 +8,14 @@ use datafusion::arrow::array::{
 };
 use datafusion::arrow::buffer::{Buffer, OffsetBuffer};
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef, TimeUnit};
-use datafusion::common::{exec_err, internal_datafusion_err};
+use datafusion::common::exec_err;
 use datafusion::datasource::listing::PartitionedFile;
 use datafusion::datasource::physical_plan::{FileOpenFuture, FileOpener};
 use datafusion::error::Result;
 use futures::{FutureExt, StreamExt, stream};
-use object_store::{ObjectStore, ObjectStoreExt};
 
 use super::NAME;
-use crate::readers::listing::File;
+use crate::readers::listing::{File, Unit};
 use crate::readers::source::Scan;
 
 const FILENAME: usize = 0;
@@ -75,17 +74,11 @@ fn content_array(contents: &[Buffer]) -> LargeBinaryArray {
     LargeBinaryArray::new(OffsetBuffer::from_lengths(contents.iter().map(Buffer::len)), data, None)
 }
 
-/// The files of one batch.
-pub(super) struct Bundle(pub Vec<File>);
-
 pub(super) struct BundleOpener(pub Scan);
 
 impl FileOpener for BundleOpener {
     fn open(&self, file: PartitionedFile) -> Result<FileOpenFuture> {
-        let bundle = file.extension::<Bundle>();
-        let Bundle(files) =
-            bundle.ok_or_else(|| internal_datafusion_err!("{NAME} lost its files"))?;
-        let batch = stream::once(read_bundle(self.0.clone(), files.clone())).boxed();
+        let batch = stream::once(read_bundle(self.0.clone(), Unit::files(&file)?.to_vec())).boxed();
         Ok(async { Ok(batch) }.boxed())
     }
 }
@@ -94,7 +87,10 @@ async fn read_bundle(scan: Scan, files: Vec<File>) -> Result<RecordBatch> {
     if scan.filter.is_none() && !scan.columns.contains(&CONTENT) {
         return batch(&files, Vec::new(), &scan.columns);
     }
-    let reads = files.into_iter().map(|file| read_file(Arc::clone(&scan.store), file));
+    let reads = files.into_iter().map(|file| async {
+        let content = scan.files.whole(&file.meta).await;
+        (file, content)
+    });
     let mut reads = stream::iter(reads.collect::<Vec<_>>()).buffered(CONCURRENT_READS);
     let (mut files, mut contents) = (Vec::new(), Vec::new());
     while let Some((file, content)) = reads.next().await {
@@ -110,16 +106,4 @@ async fn read_bundle(scan: Scan, files: Vec<File>) -> Result<RecordBatch> {
         }
     }
     scan.select(&batch(&files, contents, &[FILENAME, CONTENT, SIZE, LAST_MODIFIED])?)
-}
-
-async fn read_file(
-    store: Arc<dyn ObjectStore>,
-    file: File,
-) -> (File, object_store::Result<Buffer>) {
-    // This also keeps the scan from opening a named pipe, which would never answer.
-    if file.meta.size == 0 {
-        return (file, Ok(Buffer::default()));
-    }
-    let content = async { Ok(store.get(&file.meta.location).await?.bytes().await?.into()) }.await;
-    (file, content)
 }

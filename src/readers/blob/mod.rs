@@ -6,15 +6,14 @@ use std::sync::Arc;
 
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::stats::Precision;
-use datafusion::datasource::listing::PartitionedFile;
 use datafusion::datasource::physical_plan::FileOpener;
 use datafusion::error::Result;
 
-use super::listing::File;
+use super::listing::{File, Unit};
 use super::source::Scan;
 use super::table::keep_matching;
-use super::{Reader, Request, Units};
-use bundles::{Bundle, BundleOpener, CONTENT};
+use super::{Reader, Request, Work};
+use bundles::{BundleOpener, CONTENT};
 
 const NAME: &str = "read_blob";
 
@@ -36,7 +35,7 @@ impl Reader for ReadBlob {
         bundles::schema()
     }
 
-    fn plan(&self, request: Request, files: Vec<File>) -> Result<Units> {
+    fn plan(&self, request: Request, files: Vec<File>) -> Result<Work> {
         let Request { session, projection, filters, limit, skip_unreadable } = request;
         let schema = self.schema();
         let content = schema.field(CONTENT).name();
@@ -54,12 +53,9 @@ impl Reader for ReadBlob {
             files.truncate(limit.unwrap_or(usize::MAX));
             Precision::Exact(files.len())
         };
-        let bundles =
+        let units =
             bundle(files, session.config().target_partitions(), session.config().batch_size());
-        let unit = |bundle: Bundle| {
-            PartitionedFile::new_from_meta(bundle.0[0].meta.clone()).with_extension(bundle)
-        };
-        Ok(Units { files: bundles.into_iter().map(unit).collect(), filters: on_content, rows })
+        Ok(Work { units, filters: on_content, rows })
     }
 
     fn opener(&self, scan: Scan) -> Arc<dyn FileOpener> {
@@ -68,21 +64,21 @@ impl Reader for ReadBlob {
 }
 
 /// Gathers neighbouring files into the batches that they will be read as.
-fn bundle(files: Vec<File>, partitions: usize, batch_rows: usize) -> Vec<Bundle> {
+fn bundle(files: Vec<File>, partitions: usize, batch_rows: usize) -> Vec<Unit> {
     let batches = partitions * BATCHES_PER_PARTITION;
     let total_bytes: u64 = files.iter().map(|file| file.meta.size).sum();
     let max_bytes = total_bytes.div_ceil(batches as u64).min(MAX_BATCH_BYTES);
     let max_rows = files.len().div_ceil(batches).min(batch_rows);
 
-    let mut bundles: Vec<Bundle> = Vec::new();
+    let mut bundles: Vec<Unit> = Vec::new();
     let mut bytes = 0;
     for file in files {
         bytes += file.meta.size;
         match bundles.last_mut() {
-            Some(Bundle(last)) if bytes <= max_bytes && last.len() < max_rows => last.push(file),
+            Some(Unit(last)) if bytes <= max_bytes && last.len() < max_rows => last.push(file),
             _ => {
                 bytes = file.meta.size;
-                bundles.push(Bundle(vec![file]));
+                bundles.push(Unit(vec![file]));
             }
         }
     }

@@ -2,11 +2,9 @@
 
 use std::io::{self, BufRead, BufReader, Cursor, Read};
 
-use datafusion::arrow::buffer::Buffer;
-use futures::stream::BoxStream;
-use futures::{StreamExt, TryStreamExt};
-use object_store::{GetResultPayload, ObjectMeta, ObjectStore, ObjectStoreExt};
-use tokio::runtime::Handle;
+use object_store::ObjectMeta;
+
+use crate::readers::download::Files;
 
 const BUFFER_BYTES: usize = 256 << 10;
 
@@ -16,21 +14,8 @@ const HEAD_BYTES: u64 = 6;
 pub(super) type Text = Box<dyn BufRead + Send>;
 
 /// For one of the runtime's blocking threads. The file's name plays no part.
-pub(super) fn open(store: &dyn ObjectStore, file: &ObjectMeta) -> io::Result<Text> {
-    // This also keeps the scan from opening a named pipe, which would never answer.
-    if file.size == 0 {
-        return Ok(Box::new(io::empty()));
-    }
-    let stored: Box<dyn Read + Send> =
-        match Handle::current().block_on(store.get(&file.location))?.payload {
-            GetResultPayload::File(file, _) => Box::new(file),
-            GetResultPayload::Stream(parts) => Box::new(Download {
-                parts: parts.map_ok(Buffer::from).fuse().boxed(),
-                part: Buffer::default(),
-            }),
-        };
-
-    let (head, stored) = split_head(stored)?;
+pub(super) fn open(files: &Files, file: &ObjectMeta) -> io::Result<Text> {
+    let (head, stored) = split_head(files.reader(file)?)?;
     let whole = Cursor::new(head.clone()).chain(stored);
     let plain: Box<dyn Read + Send> = match head[..] {
         [0x1f, 0x8b, ..] => Box::new(flate2::read::MultiGzDecoder::new(whole)),
@@ -59,24 +44,4 @@ fn split_head<R: Read>(mut input: R) -> io::Result<(Vec<u8>, R)> {
     let mut head = Vec::new();
     input.by_ref().take(HEAD_BYTES).read_to_end(&mut head)?;
     Ok((head, input))
-}
-
-struct Download {
-    parts: BoxStream<'static, object_store::Result<Buffer>>,
-    /// What is left of the last one.
-    part: Buffer,
-}
-
-impl Read for Download {
-    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
-        while self.part.is_empty() {
-            match Handle::current().block_on(self.parts.try_next())? {
-                Some(part) => self.part = part,
-                None => return Ok(0),
-            }
-        }
-        let count = self.part.as_slice().read(out)?;
-        self.part.advance(count);
-        Ok(count)
-    }
 }

@@ -12,8 +12,8 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, RecordBatch, StringArray};
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use datafusion::common::exec_err;
 use datafusion::common::stats::Precision;
-use datafusion::common::{exec_err, internal_datafusion_err};
 use datafusion::datasource::listing::PartitionedFile;
 use datafusion::datasource::physical_plan::{FileOpenFuture, FileOpener};
 use datafusion::error::{DataFusionError, Result};
@@ -24,10 +24,10 @@ use futures::{FutureExt, StreamExt};
 pub(super) use ddl::READ_DDL;
 pub(super) use sequences::READ_FASTA;
 
-use super::listing::File;
+use super::listing::{File, Unit};
 use super::source::Scan;
 use super::table::keep_matching;
-use super::{Reader, Request, Units};
+use super::{Reader, Request, Work};
 use lines::Lines;
 
 /// A batch ends with the record that takes it past this.
@@ -74,7 +74,7 @@ impl Reader for Records {
         Arc::new(Schema::new(fields))
     }
 
-    fn plan(&self, request: Request, files: Vec<File>) -> Result<Units> {
+    fn plan(&self, request: Request, files: Vec<File>) -> Result<Work> {
         let on_names = |filter: &Expr| {
             !filter.is_volatile()
                 && filter.column_refs().iter().all(|column| column.name() == "filename")
@@ -86,9 +86,8 @@ impl Reader for Records {
             Ok(RecordBatch::try_new(Arc::clone(&schema), vec![Arc::new(names)])?)
         };
         let files = keep_matching(request.session, files, on_listing, names)?;
-        let unit =
-            |file: File| PartitionedFile::new_from_meta(file.meta.clone()).with_extension(file);
-        Ok(Units { files: files.into_iter().map(unit).collect(), filters, rows: Precision::Absent })
+        let units = files.into_iter().map(|file| Unit(vec![file])).collect();
+        Ok(Work { units, filters, rows: Precision::Absent })
     }
 
     fn opener(&self, scan: Scan) -> Arc<dyn FileOpener> {
@@ -104,17 +103,14 @@ struct Opener {
 
 impl FileOpener for Opener {
     fn open(&self, file: PartitionedFile) -> Result<FileOpenFuture> {
-        let (opener, name) = (self.clone(), self.records.name);
-        let file = file
-            .extension::<File>()
-            .ok_or_else(|| internal_datafusion_err!("{name} lost its file"))?
-            .clone();
+        let (opener, files) = (self.clone(), Unit::files(&file)?.to_vec());
         let schema = Arc::new(self.records.schema().project(&self.scan.columns)?);
         Ok(async move {
             let mut builder = RecordBatchReceiverStreamBuilder::new(schema, 1);
             let sender = builder.tx();
             builder.spawn_blocking(move || {
-                opener.read(&file, |batch| sender.blocking_send(batch).is_ok())
+                let deliver = |batch| sender.blocking_send(batch).is_ok();
+                files.iter().try_for_each(|file| opener.read(file, deliver))
             });
             Ok(builder.build().boxed())
         }
@@ -136,7 +132,7 @@ impl Opener {
                 .ok_or(Stop::Abandoned)
         };
         let mut sink = Sink { batch_rows: scan.batch_rows, send: &mut send };
-        let text = input::open(scan.store.as_ref(), &file.meta)
+        let text = input::open(&scan.files, &file.meta)
             .map_err(|error| Stop::Unreadable(error.to_string()));
         match text.and_then(|text| (records.parse)(Lines::new(text), &mut sink)) {
             Ok(()) | Err(Stop::Abandoned) => {}
