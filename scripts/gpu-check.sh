@@ -6,10 +6,10 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 
 export BYTEFUSION_BIN=$PWD/bin/bytefusion
-ignored=(--include-ignored --skip outside::)
+ignored=(--include-ignored --skip stores:: --skip outside::)
 if [ -d data ]; then
   export BYTEFUSION_TEST_DATA=$PWD/data BYTEFUSION_BENCH_CORPUS=data/corpus PATH=$PATH:$PWD/bin
-  ignored=(--include-ignored)
+  ignored=(--include-ignored --skip stores::)
 fi
 
 tests() {

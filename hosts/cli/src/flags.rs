@@ -1,3 +1,4 @@
+use std::ffi::OsString;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
@@ -11,10 +12,11 @@ const EXAMPLES: &str = "\
 Examples:
   bytefusion -c \"SELECT filename, entropy(content) FROM read_blob('downloads') ORDER BY 2 DESC\"
   bytefusion -q --format csv -c \"SELECT encoding_name(body) FROM 'mail.parquet'\" > out.csv
+  bytefusion -c \"COPY (SELECT filename, byte_stats(content) FROM read_blob('s3://in/')) TO 's3://out/stats.parquet'\"
   BYTEFUSION_DEVICE=gpu bytefusion -f job.sql
 
-Settings come from `SET bytefusion.NAME = ...` or the variable BYTEFUSION_NAME: device, gpu_index,
-device_memory, skip_unreadable and max_output_bytes.";
+Settings come from `SET bytefusion.NAME = ...` or the variable BYTEFUSION_NAME; `SHOW ALL` lists them.
+URLs of s3, gs, az, http and https work as paths, with credentials from the environment.";
 
 /// SQL over binary columns, on a GPU if there is one.
 ///
@@ -46,7 +48,7 @@ pub struct Flags {
     #[arg(long, default_value = "40")]
     pub maxrows: MaxRows,
 
-    /// Leave out row counts and timings
+    /// Leave out progress, row counts and timings
     #[arg(short, long)]
     pub quiet: bool,
 
@@ -75,25 +77,25 @@ pub struct Flags {
     pub disk_limit: Option<u64>,
 }
 
-impl Flags {
-    pub fn from_arguments() -> Self {
-        // SQL that opens with a comment is not a flag.
-        Self::parse_from(std::env::args_os().map(|argument| match argument.to_str() {
-            Some(sql) if sql.starts_with("-- ") => format!(" {sql}").into(),
-            _ => argument,
-        }))
-    }
+/// The process's arguments, in which SQL that opens with a comment is not taken for a flag.
+pub fn arguments() -> impl Iterator<Item = OsString> {
+    std::env::args_os().map(|argument| match argument.to_str() {
+        Some(sql) if sql.starts_with("-- ") => format!(" {sql}").into(),
+        _ => argument,
+    })
+}
 
-    pub fn has_scripts(&self) -> bool {
+impl Flags {
+    pub(crate) fn has_scripts(&self) -> bool {
         !self.command.is_empty() || !self.file.is_empty()
     }
 
-    pub fn reads_sql_from_stdin(&self) -> bool {
+    pub(crate) fn reads_sql_from_stdin(&self) -> bool {
         let is_stdin = |path: &PathBuf| path.to_str().is_some_and(is_stdin_location);
         !self.has_scripts() || self.file.iter().any(is_stdin)
     }
 
-    pub fn startup_files(&self) -> Vec<PathBuf> {
+    pub(crate) fn startup_files(&self) -> Vec<PathBuf> {
         let usual = || {
             let file = dirs::home_dir().map(|home| home.join(".datafusionrc"));
             file.into_iter().filter(|file| !self.has_scripts() && file.exists()).collect()
@@ -102,7 +104,8 @@ impl Flags {
     }
 }
 
-fn size(text: &str) -> Result<u64, &'static str> {
+/// Reads a size such as `10g`.
+pub fn size(text: &str) -> Result<u64, &'static str> {
     let size = parse_size::Config::new().with_binary().parse_size(text);
     size.map_err(|_| "expected a size such as 512m or 10g")
 }

@@ -1,6 +1,6 @@
 //! Results go to standard output, and everything about them to standard error.
 
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -15,7 +15,7 @@ use datafusion_cli::print_format::PrintFormat;
 use datafusion_cli::print_options::{MaxRows, PrintOptions};
 use futures::TryStreamExt;
 
-use crate::note;
+use crate::{note, progress};
 
 /// Runs a statement to its end. One without columns, such as `SET`, prints nothing.
 pub async fn print(
@@ -39,6 +39,7 @@ pub async fn print(
             print_json(results, json::LineDelimitedWriter::new(Vec::new()), "").await?
         }
     };
+    progress::clear();
     if !options.quiet {
         let plural = if rows == 1 { "" } else { "s" };
         note(&format!("{rows} row{plural} in {:.3} s\n", started.elapsed().as_secs_f64()));
@@ -48,6 +49,9 @@ pub async fn print(
 
 /// Writes and clears `text`. Arrow's writers would hide why a write failed, so they fill a buffer.
 fn flush(text: &mut Vec<u8>) -> Result<()> {
+    if io::stdout().is_terminal() {
+        progress::clear();
+    }
     let mut stdout = io::stdout().lock();
     stdout.write_all(text).and_then(|()| stdout.flush())?;
     text.clear();

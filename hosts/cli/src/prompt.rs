@@ -1,20 +1,21 @@
 //! The interactive prompt.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use datafusion::common::{exec_datafusion_err, exec_err};
 use datafusion::error::Result;
-use datafusion_cli::cli_context::CliSessionContext;
 use datafusion_cli::command::{Command, OutputFormat};
 use datafusion_cli::helper::CliHelper;
 use rustyline::Editor;
 use rustyline::error::ReadlineError;
 
+use crate::interrupt::{Outcome, Runner};
 use crate::script::Script;
 use crate::session::Session;
 use crate::{note, report};
 
-pub async fn run(session: &Session) -> Result<()> {
+pub fn run(runner: &Runner, session: &Arc<Session>) -> Result<()> {
     let failed = |error: ReadlineError| exec_datafusion_err!("the prompt failed: {error}");
     let mut editor = Editor::new().map_err(failed)?;
     let history = history_file();
@@ -28,7 +29,7 @@ pub async fn run(session: &Session) -> Result<()> {
     }
 
     loop {
-        let dialect = session.task_ctx().session_config().options().sql_parser.dialect;
+        let dialect = session.ctx.task_ctx().session_config().options().sql_parser.dialect;
         editor.set_helper(Some(CliHelper::new(&dialect, session.print_options.lock().color)));
         let line = match editor.readline("> ") {
             Ok(line) => line,
@@ -36,21 +37,27 @@ pub async fn run(session: &Session) -> Result<()> {
             Err(ReadlineError::Eof) => return Ok(()),
             Err(error) => return Err(failed(error)),
         };
-        editor.add_history_entry(line.trim_end()).map_err(failed)?;
+        if !may_hold_credentials(&line) {
+            editor.add_history_entry(line.trim_end()).map_err(failed)?;
+        }
         if let Some(Err(error)) = history.as_ref().map(|file| editor.append_history(file)) {
             log::info!("cannot save the history: {error}");
         }
-        tokio::select! {
-            // A busy query uses up the task's turn, after which the signal would not be polled.
-            biased;
-            _ = tokio::signal::ctrl_c() => note("Interrupted"),
-            outcome = answer(session, &line) => match outcome {
-                Ok(Next::Quit) => return Ok(()),
-                Ok(Next::Prompt) => {}
-                Err(error) => report(&error),
-            },
+        let session = Arc::clone(session);
+        match runner.run(false, async move || answer(&session, &line).await) {
+            Ok(Outcome::Finished(Next::Quit)) => return Ok(()),
+            Ok(Outcome::Finished(Next::Prompt)) => {}
+            Ok(Outcome::Interrupted(_)) => note("Interrupted"),
+            Err(error) => report(&error),
         }
     }
+}
+
+/// As the options of a store do.
+fn may_hold_credentials(line: &str) -> bool {
+    let line = line.to_lowercase();
+    let has = |words: [&str; 3]| words.iter().any(|word| line.contains(word));
+    line.contains("options") && has(["aws.", "gcp.", "azure."]) && has(["key", "secret", "token"])
 }
 
 fn history_file() -> Option<PathBuf> {
@@ -87,14 +94,14 @@ async fn answer(session: &Session, line: &str) -> Result<Next> {
             Ok(setting) => setting.execute(&mut options)?,
             Err(()) => return unknown(),
         },
-        Ok(other) => other.execute(session, &mut options).await?,
+        Ok(other) => other.execute(&session.ctx, &mut options).await?,
     }
     *session.print_options.lock() = options;
     Ok(Next::Prompt)
 }
 
 fn function_names(session: &Session) -> String {
-    let state = session.session_state();
+    let state = session.ctx.state();
     let names = state.scalar_functions().keys().chain(state.aggregate_functions().keys());
     let mut names: Vec<_> = names.map(String::as_str).collect();
     names.sort_unstable();
@@ -102,7 +109,7 @@ fn function_names(session: &Session) -> String {
 }
 
 fn describe_function(session: &Session, name: &str) -> Result<String> {
-    let (state, name) = (session.session_state(), name.to_lowercase());
+    let (state, name) = (session.ctx.state(), name.to_lowercase());
     let scalar = state.scalar_functions().get(&name).and_then(|udf| udf.documentation());
     let aggregate = state.aggregate_functions().get(&name).and_then(|udf| udf.documentation());
     let Some(manual) = scalar.or(aggregate) else {

@@ -8,7 +8,6 @@ use datafusion::common::exec_datafusion_err;
 use datafusion::error::{DataFusionError, Result};
 use datafusion::sql::sqlparser::dialect::{Dialect, GenericDialect, dialect_from_str};
 use datafusion::sql::sqlparser::tokenizer::{Location, Token, Tokenizer};
-use datafusion_cli::cli_context::CliSessionContext;
 
 use crate::session::Session;
 
@@ -40,7 +39,7 @@ impl Script {
 
     /// Stops at the first statement that fails.
     pub async fn run(&self, session: &Session) -> Result<()> {
-        let dialect = session.task_ctx().session_config().options().sql_parser.dialect;
+        let dialect = session.ctx.task_ctx().session_config().options().sql_parser.dialect;
         let statements = split(
             &self.text,
             dialect_from_str(dialect).unwrap_or(Box::new(GenericDialect)).as_ref(),

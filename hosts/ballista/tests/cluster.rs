@@ -1,0 +1,250 @@
+//! A scheduler and two executors, each a process on loopback, give the rows that one process gives.
+
+use std::fs::File;
+use std::net::TcpListener;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Output, Stdio};
+use std::time::{Duration, Instant};
+
+use bytefusion::Settings;
+use datafusion::arrow::csv::WriterBuilder;
+use datafusion::prelude::SessionConfig;
+use tempfile::TempDir;
+
+fn program() -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_bytefusion-ballista"));
+    command.env("DATAFUSION_EXECUTION_TARGET_PARTITIONS", "6").stdin(Stdio::null());
+    command
+}
+
+fn repository() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..")
+}
+
+#[track_caller]
+fn until(mut holds: impl FnMut() -> bool) {
+    let deadline = Instant::now() + Duration::from_secs(120);
+    while !holds() {
+        assert!(Instant::now() < deadline, "it never happened");
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}
+
+struct Server {
+    process: Child,
+    folder: TempDir,
+}
+
+impl Server {
+    /// In a folder of its own, so that a relative path from the client would mean nothing.
+    fn start(command: &mut Command) -> Self {
+        let folder = TempDir::new().unwrap();
+        command.current_dir(&folder).stderr(File::create(folder.path().join("log")).unwrap());
+        let levels = "warn,bytefusion_ballista=debug,ballista_executor::executor_server=info";
+        Self { process: command.env("RUST_LOG", levels).spawn().unwrap(), folder }
+    }
+
+    fn log(&self) -> String {
+        std::fs::read_to_string(self.folder.path().join("log")).unwrap()
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        let _ = self.process.kill();
+        let _ = self.process.wait();
+        if std::thread::panicking() {
+            eprintln!("{}", self.log());
+        }
+    }
+}
+
+struct Cluster {
+    address: String,
+    executors: [Server; 2],
+    _scheduler: Server,
+}
+
+impl Cluster {
+    fn start(executors_environment: &[(&str, &str)]) -> Self {
+        let listeners = [(); 5].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
+        let ports = listeners.map(|listener| listener.local_addr().unwrap().port());
+        let on = |port: u16| format!("127.0.0.1:{port}");
+        let address = on(ports[0]);
+        let scheduler = Server::start(program().args([
+            "scheduler",
+            "--executor-timeout",
+            "8",
+            "--bind",
+            &address,
+        ]));
+        let executors = [1, 3].map(|first| {
+            let mut command = program();
+            command.args(["executor", "--cores", "1", "--work-dir", ".", "--scheduler", &address]);
+            command.args([
+                "--bind",
+                &on(ports[first]),
+                "--task-port",
+                &ports[first + 1].to_string(),
+            ]);
+            Server::start(command.envs(executors_environment.iter().copied()))
+        });
+        until(|| executors.iter().all(|executor| executor.log().contains("registration succeed")));
+        Self { address, executors, _scheduler: scheduler }
+    }
+
+    fn submit(&self, sql: &str) -> Child {
+        let mut command = program();
+        command.args(["sql", "--scheduler", &self.address, "-q", "--format", "csv", "-c", sql]);
+        command
+            .current_dir(repository())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap()
+    }
+
+    #[track_caller]
+    fn rows(&self, sql: &str) -> String {
+        rows_of(self.submit(sql).wait_with_output().unwrap())
+    }
+
+    fn failure(&self, sql: &str) -> String {
+        let output = self.submit(sql).wait_with_output().unwrap();
+        assert!(!output.status.success(), "{sql}");
+        String::from_utf8(output.stderr).unwrap()
+    }
+
+    fn logs(&self) -> String {
+        self.executors.iter().map(Server::log).collect()
+    }
+}
+
+#[track_caller]
+fn rows_of(output: Output) -> String {
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
+}
+
+/// The results of a script's statements in this process, as the client prints them.
+fn alone(script: &str) -> String {
+    std::env::set_current_dir(repository()).unwrap();
+    let runtime = bytefusion_standalone::runtime();
+    let ctx =
+        bytefusion_standalone::session(SessionConfig::new(), runtime, Settings::default()).unwrap();
+    let mut text = Vec::new();
+    bytefusion_standalone::threads().unwrap().block_on(async {
+        for sql in script.split(";\n").filter(|sql| !sql.trim().is_empty()) {
+            let batches = ctx.sql(sql).await.expect(sql).collect().await.expect(sql);
+            let mut writer = WriterBuilder::new().build(&mut text);
+            batches.iter().for_each(|batch| writer.write(batch).unwrap());
+        }
+    });
+    String::from_utf8(text).unwrap()
+}
+
+/// Twelve Parquet files of Snappy values, and a job over them that has several stages.
+fn parquet_job(folder: &TempDir, repeats: usize) -> String {
+    let folder = folder.path().display();
+    alone(&format!(
+        "COPY (SELECT value % 12 AS part, value AS id, snappy_encode(repeat(md5((value % 500)::TEXT), 1 + value % {repeats})) AS z
+               FROM range(24000)) TO '{folder}/' STORED AS PARQUET PARTITIONED BY (part)"
+    ));
+    format!(
+        "SELECT id % 7 AS k, count(*) AS n, max(entropy(snappy_decode(z))) AS highest,
+                entropy_agg(snappy_decode(z)) AS together, sketch_bytes_agg(snappy_decode(z), 4, 16) AS sketch,
+                sum(byte_length(coalesce(try_snappy_decode(z), z))) AS bytes
+         FROM '{folder}/' WHERE entropy(snappy_decode(z)) > 3.4 GROUP BY 1 ORDER BY 1"
+    )
+}
+
+#[test]
+fn the_parquet_job_is_shared_and_fused() {
+    let (cluster, folder) = (Cluster::start(&[]), TempDir::new().unwrap());
+    let job = parquet_job(&folder, 20);
+    let wanted = alone(&job);
+    assert_eq!(wanted.lines().count(), 8);
+    assert_eq!(cluster.rows(&job), wanted);
+    for executor in &cluster.executors {
+        assert!(executor.log().contains("fused[snappy_decode"));
+    }
+    assert!(cluster.rows(&format!("EXPLAIN ANALYZE {job}")).contains("output_rows"));
+}
+
+#[test]
+fn a_job_outlives_an_executor() {
+    let (mut cluster, folder) = (Cluster::start(&[]), TempDir::new().unwrap());
+    let job = parquet_job(&folder, 1500);
+    let mut client = cluster.submit(&job);
+    until(|| cluster.executors[0].log().contains("fused["));
+    cluster.executors[0].process.kill().unwrap();
+    assert!(client.try_wait().unwrap().is_none(), "the job was over too soon");
+    assert_eq!(rows_of(client.wait_with_output().unwrap()), alone(&job));
+}
+
+#[test]
+fn readers_joins_and_tables_in_memory_work() {
+    let cluster = Cluster::start(&[]);
+    let sketches = "(SELECT filename AS name, sketch_dna_agg(sequence) AS s FROM read_fasta('sql/genomes') GROUP BY 1)";
+    let queries = [
+        "SELECT filename, size, last_modified, entropy(content) AS e FROM read_blob('sql/unknown/*.bin')
+         WHERE encoding_name(content) = 'binary' ORDER BY byte_stats(content)['mean']".into(),
+        format!("SELECT a.name, b.name AS b FROM {sketches} a JOIN {sketches} b ON sketch_ani(a.s, b.s) > 0.9 ORDER BY 1, 2"),
+        format!("SELECT a.name, b.name AS b FROM {sketches} a LEFT JOIN {sketches} b ON sketch_ani(a.s, b.s) > 0.9 AND a.name < b.name ORDER BY 1, 2"),
+        format!("SELECT name FROM {sketches} a WHERE NOT EXISTS (SELECT 1 FROM {sketches} b WHERE sketch_ani(a.s, b.s) > 0.9 AND b.name < a.name) ORDER BY 1"),
+        "CREATE TABLE t AS SELECT name, payload FROM 'sql/sample.parquet' WHERE name LIKE 'm%';
+         SELECT t.name, e.name AS encoding, entropy_agg(s.payload) OVER (ORDER BY t.name) AS running
+         FROM t JOIN 'sql/sam*.parquet' s USING (name) JOIN encodings() e ON e.id = encoding_id(t.payload) ORDER BY 1".into(),
+    ];
+    for sql in queries {
+        assert_eq!(cluster.rows(&sql), alone(&sql), "{sql}");
+    }
+    assert!(cluster.logs().contains("SimilarityJoinExec"));
+}
+
+#[test]
+fn a_copy_is_all_or_nothing_and_globs_are_kept() {
+    let (cluster, folder) = (Cluster::start(&[]), TempDir::new().unwrap());
+    let out = folder.path().display();
+    let copy = |value: &str, to: &str| {
+        format!("COPY (SELECT name, {value} AS v FROM 'sql/sample.parquet') TO '{out}/{to}'")
+    };
+    assert!(
+        cluster.failure(&copy("snappy_decode(payload)", "bad.parquet")).contains("snappy_decode: ")
+    );
+    assert_eq!(std::fs::read_dir(&folder).unwrap().count(), 0);
+
+    for name in ["a.parquet", "b.parquet"] {
+        assert_eq!(cluster.rows(&copy("entropy(payload)", name)), "count\n11\n");
+    }
+    std::fs::write(folder.path().join("_SUCCESS"), "done").unwrap();
+    let count = |glob| {
+        format!(
+            "CREATE EXTERNAL TABLE t STORED AS PARQUET LOCATION '{out}/{glob}'; SELECT count(v + 1) AS n FROM t"
+        )
+    };
+    assert_eq!(cluster.rows(&count("")), "n\n22\n");
+    assert!(cluster.failure(&count("a*.parquet")).contains("cannot read the glob 'a*.parquet'"));
+    assert_eq!(
+        cluster.rows(&format!("SELECT count(v + 1) AS n FROM '{out}/a*.parquet'")),
+        "n\n11\n"
+    );
+}
+
+#[test]
+fn settings_reach_the_executors_unless_their_environment_has_its_own() {
+    // No machine has this GPU, so a call fails just where the setting has arrived.
+    let on_gpu = |call: &str| {
+        format!(
+            "SET bytefusion.device = gpu; SET bytefusion.gpu_index = 99; SELECT {call} AS e FROM 'sql/sample.parquet'"
+        )
+    };
+    let (open, pinned) = (Cluster::start(&[]), Cluster::start(&[("BYTEFUSION_DEVICE", "cpu")]));
+    for call in ["max(entropy(payload))", "entropy_agg(payload)"] {
+        assert!(open.failure(&on_gpu(call)).contains("GPU"), "{call}");
+        assert_eq!(
+            pinned.rows(&on_gpu(call)),
+            alone(&format!("SELECT {call} AS e FROM 'sql/sample.parquet'"))
+        );
+    }
+}

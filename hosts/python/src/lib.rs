@@ -1,0 +1,52 @@
+//! The native half of the Python package. `bytefusion/_native.pyi` gives its types, and the modules
+//! beside that are what users call.
+
+mod connection;
+mod exported;
+mod parameters;
+mod query;
+mod waiting;
+
+use std::collections::HashMap;
+
+use bytefusion::{Settings, hosting};
+use datafusion::common::config::ConfigOptions;
+use datafusion::error::{DataFusionError, Result};
+use datafusion::prelude::SessionConfig;
+use pyo3::exceptions::PyException;
+use pyo3::prelude::*;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+pyo3::create_exception!(bytefusion, Error, PyException, "A statement or a setting has failed.");
+
+fn raised(error: impl Into<DataFusionError>) -> PyErr {
+    Error::new_err(error.into().strip_backtrace())
+}
+
+/// The names of `settings` lack the prefix.
+fn apply(settings: HashMap<String, String>, options: &mut ConfigOptions) -> Result<()> {
+    settings.iter().try_for_each(|(name, value)| options.set(&format!("bytefusion.{name}"), value))
+}
+
+fn options_with(settings: HashMap<String, String>) -> Result<ConfigOptions> {
+    let mut config = hosting::with_settings(SessionConfig::new(), Settings::from_env()?);
+    apply(settings, config.options_mut())?;
+    Ok(ConfigOptions::clone(config.options()))
+}
+
+#[pymodule]
+fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    // A worker thread waits for the GIL to log, so only what a user should see is passed on.
+    let logger = pyo3_log::Logger::new(module.py(), pyo3_log::Caching::Loggers)?;
+    let logger = logger.filter(log::LevelFilter::Warn).set_prefix("bytefusion");
+    logger.install().map_err(|error| Error::new_err(error.to_string()))?;
+
+    module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    module.add("DATAFUSION_VERSION", datafusion::DATAFUSION_VERSION)?;
+    module.add("Error", module.py().get_type::<Error>())?;
+    module.add_class::<connection::Connection>()?;
+    module.add_class::<query::Query>()?;
+    module.add_function(wrap_pyfunction!(exported::functions, module)?)
+}

@@ -1,0 +1,175 @@
+//! A store on the network. It finds its credentials on first use, which can take requests of its
+//! own, and its errors name it and show no credentials.
+
+use std::fmt;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use futures::stream::{self, BoxStream};
+use futures::{FutureExt, StreamExt, TryStreamExt};
+use object_store::path::Path;
+use object_store::{
+    CopyOptions, Error, GetOptions, GetResult, ListResult, MultipartUpload, ObjectMeta,
+    ObjectStore, PutMultipartOptions, PutOptions, PutPayload, PutResult, Result,
+};
+use tokio::sync::{OnceCell, Semaphore};
+
+use super::clients::{Options, Service};
+
+/// DataFusion asks about all files of a table at once, which would take a socket for each.
+const CONCURRENT_HEADS: usize = 64;
+
+#[derive(Clone)]
+pub(super) struct Remote(Arc<Shared>);
+
+struct Shared {
+    service: Service,
+    origin: String,
+    options: Options,
+    client: OnceCell<Arc<dyn ObjectStore>>,
+    heads: Semaphore,
+}
+
+impl Remote {
+    pub fn new(service: Service, origin: String, options: Options) -> Self {
+        let (client, heads) = (OnceCell::new(), Semaphore::new(CONCURRENT_HEADS));
+        Self(Arc::new(Shared { service, origin, options, client, heads }))
+    }
+
+    async fn client(&self) -> Result<&dyn ObjectStore> {
+        let Shared { service, origin, options, client, .. } = &*self.0;
+        let client = client.get_or_try_init(|| service.client(origin, options).boxed()).await;
+        client.map(AsRef::as_ref).map_err(|error| self.explained(error))
+    }
+
+    fn streamed<T: Send + 'static>(
+        &self,
+        request: impl FnOnce(&dyn ObjectStore) -> BoxStream<'static, Result<T>> + Send + 'static,
+    ) -> BoxStream<'static, Result<T>> {
+        let remote = self.clone();
+        let opened = async move {
+            let items = request(remote.client().await?);
+            Ok::<_, Error>(items.map_err(move |error| remote.explained(error)))
+        };
+        stream::once(opened).try_flatten().boxed()
+    }
+
+    fn explained(&self, error: Error) -> Error {
+        let Shared { service, origin, .. } = &*self.0;
+        let cause = match error {
+            Error::NotImplemented { .. } => return error,
+            Error::NotFound { path, source } => {
+                let source = described(source.as_ref()).into();
+                return Error::NotFound { path: format!("{origin}/{path}"), source };
+            }
+            Error::Precondition { path, .. } => format!("'{path}' changed while it was being read"),
+            Error::PermissionDenied { source, .. } | Error::Unauthenticated { source, .. } => {
+                format!("access is refused: {}", described(source.as_ref()))
+            }
+            Error::Generic { source, .. } => described(source.as_ref()),
+            other => described(&other),
+        };
+        Error::Generic { store: service.name(), source: format!("{origin}: {cause}").into() }
+    }
+}
+
+/// The error with its root cause, and of a server's answer only the code and the message. The rest
+/// can repeat the request, with its key and token.
+fn described(error: &(dyn std::error::Error + 'static)) -> String {
+    let mut text = error.to_string();
+    let root = std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error);
+    if !text.contains(&root.to_string()) {
+        text = format!("{text}: {root}");
+    }
+    let Some((start, body)) = text.split_once('<') else { return text };
+    let element = |name| Some(body.split_once(&format!("<{name}>"))?.1.split_once('<')?.0);
+    let told: Vec<_> = ["Code", "Message"].into_iter().filter_map(element).collect();
+    format!("{start}{}", told.join(": "))
+}
+
+impl fmt::Display for Remote {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.origin)
+    }
+}
+
+impl fmt::Debug for Remote {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+#[async_trait]
+impl ObjectStore for Remote {
+    async fn put_opts(
+        &self,
+        path: &Path,
+        bytes: PutPayload,
+        options: PutOptions,
+    ) -> Result<PutResult> {
+        self.client()
+            .await?
+            .put_opts(path, bytes, options)
+            .await
+            .map_err(|error| self.explained(error))
+    }
+
+    async fn put_multipart_opts(
+        &self,
+        path: &Path,
+        options: PutMultipartOptions,
+    ) -> Result<Box<dyn MultipartUpload>> {
+        self.client()
+            .await?
+            .put_multipart_opts(path, options)
+            .await
+            .map_err(|error| self.explained(error))
+    }
+
+    async fn get_opts(&self, path: &Path, options: GetOptions) -> Result<GetResult> {
+        let _turn = if options.head { self.0.heads.acquire().await.ok() } else { None };
+        self.client().await?.get_opts(path, options).await.map_err(|error| self.explained(error))
+    }
+
+    fn delete_stream(
+        &self,
+        paths: BoxStream<'static, Result<Path>>,
+    ) -> BoxStream<'static, Result<Path>> {
+        self.streamed(|client| client.delete_stream(paths))
+    }
+
+    fn list(&self, prefix: Option<&Path>) -> BoxStream<'static, Result<ObjectMeta>> {
+        let prefix = prefix.cloned();
+        self.streamed(move |client| client.list(prefix.as_ref()))
+    }
+
+    async fn list_with_delimiter(&self, prefix: Option<&Path>) -> Result<ListResult> {
+        self.client()
+            .await?
+            .list_with_delimiter(prefix)
+            .await
+            .map_err(|error| self.explained(error))
+    }
+
+    async fn copy_opts(&self, from: &Path, to: &Path, options: CopyOptions) -> Result<()> {
+        self.client()
+            .await?
+            .copy_opts(from, to, options)
+            .await
+            .map_err(|error| self.explained(error))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_servers_answer_loses_the_request_that_it_repeats() {
+        let answer = "403 Forbidden: <?xml version=\"1.0\"?><Error><Code>SignatureDoesNotMatch</Code>\
+            <Message>Check your key.</Message><AWSAccessKeyId>the-key</AWSAccessKeyId>\
+            <CanonicalRequest>x-amz-security-token:the-token</CanonicalRequest></Error>";
+        let error = std::io::Error::other(answer);
+        assert_eq!(described(&error), "403 Forbidden: SignatureDoesNotMatch: Check your key.");
+    }
+}

@@ -1,0 +1,196 @@
+//! Files that are written but cannot yet be seen. A large one is an upload that lacks only its
+//! completion. A small one waits in memory, where DataFusion's writer has kept it until now.
+
+use std::fmt;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use futures::stream::{self, BoxStream};
+use futures::{FutureExt, StreamExt, future};
+use object_store::path::Path;
+use object_store::{
+    CopyOptions, Error, GetOptions, GetResult, ListResult, MultipartUpload, ObjectMeta,
+    ObjectStore, ObjectStoreExt, PutMultipartOptions, PutOptions, PutPayload, PutResult, Result,
+    UploadPart,
+};
+use parking_lot::Mutex;
+
+const CONCURRENT_FILES: usize = 16;
+
+/// The files of one statement.
+#[derive(Debug, Default)]
+pub(super) struct Staged {
+    files: Mutex<Vec<Arc<File>>>,
+    /// Why an upload could not begin, which DataFusion's writers do not always pass on.
+    refusal: Mutex<Option<Error>>,
+}
+
+#[derive(Debug)]
+struct File {
+    store: Arc<dyn ObjectStore>,
+    path: Path,
+    /// `None` once it is published or discarded.
+    content: Mutex<Option<Content>>,
+}
+
+#[derive(Debug)]
+enum Content {
+    Held(Vec<PutPayload>),
+    Uploaded(Box<dyn MultipartUpload>),
+}
+
+impl Staged {
+    pub fn in_front_of(self: &Arc<Self>, real: Arc<dyn ObjectStore>) -> Arc<dyn ObjectStore> {
+        Arc::new(Store { real, staged: Arc::clone(self) })
+    }
+
+    /// Publishes all files, or none if one fails or they cease to be wanted.
+    pub async fn end(&self, is_wanted: impl Fn() -> bool) -> Result<()> {
+        let files = std::mem::take(&mut *self.files.lock());
+        let (mut failure, mut published) = (self.refusal.lock().take(), Vec::new());
+        for files in files.chunks(CONCURRENT_FILES) {
+            if failure.is_some() || !is_wanted() {
+                break;
+            }
+            let outcomes = future::join_all(files.iter().map(|file| file.publish())).await;
+            for (file, outcome) in files.iter().zip(outcomes) {
+                match outcome {
+                    Ok(()) => published.push(Arc::clone(file)),
+                    Err(error) => failure = failure.or(Some(error)),
+                }
+            }
+        }
+        // Where there are several, their names are new, so no older file is lost by this.
+        if published.len() < files.len() {
+            let undo = |undone: Result<()>, file: &File| {
+                undone.unwrap_or_else(|error| log::warn!("cannot remove '{}': {error}", file.path))
+            };
+            let delete =
+                |file: Arc<File>| async move { undo(file.store.delete(&file.path).await, &file) };
+            let discard = |file: Arc<File>| async move { undo(file.discard().await, &file) };
+            stream::iter(published).for_each_concurrent(CONCURRENT_FILES, delete).await;
+            stream::iter(files).for_each_concurrent(CONCURRENT_FILES, discard).await;
+        }
+        failure.map_or(Ok(()), Err)
+    }
+}
+
+impl File {
+    async fn publish(&self) -> Result<()> {
+        let content = self.content.lock().take();
+        match content {
+            Some(Content::Held(parts)) => {
+                self.store.put(&self.path, parts.into_iter().flatten().collect()).await.map(drop)
+            }
+            Some(Content::Uploaded(mut upload)) => {
+                let completed = upload.complete().await.map(drop);
+                *self.content.lock() = completed.is_err().then_some(Content::Uploaded(upload));
+                completed
+            }
+            None => Ok(()),
+        }
+    }
+
+    async fn discard(&self) -> Result<()> {
+        let content = self.content.lock().take();
+        match content {
+            Some(Content::Uploaded(mut upload)) => upload.abort().await,
+            _ => Ok(()),
+        }
+    }
+}
+
+const UNPUBLISHED: PutResult = PutResult { e_tag: None, version: None };
+
+#[derive(Debug)]
+struct Upload(Arc<File>);
+
+#[async_trait]
+impl MultipartUpload for Upload {
+    fn put_part(&mut self, part: PutPayload) -> UploadPart {
+        match &mut *self.0.content.lock() {
+            Some(Content::Uploaded(upload)) => return upload.put_part(part),
+            Some(Content::Held(parts)) => parts.push(part),
+            None => {}
+        }
+        future::ok(()).boxed()
+    }
+
+    async fn complete(&mut self) -> Result<PutResult> {
+        Ok(UNPUBLISHED)
+    }
+
+    async fn abort(&mut self) -> Result<()> {
+        self.0.discard().await
+    }
+}
+
+#[derive(Debug)]
+struct Store {
+    real: Arc<dyn ObjectStore>,
+    staged: Arc<Staged>,
+}
+
+impl Store {
+    fn stage(&self, path: &Path, content: Content) -> Arc<File> {
+        let (store, content) = (Arc::clone(&self.real), Mutex::new(Some(content)));
+        let file = Arc::new(File { store, path: path.clone(), content });
+        self.staged.files.lock().push(Arc::clone(&file));
+        file
+    }
+}
+
+impl fmt::Display for Store {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(&self.real, f)
+    }
+}
+
+#[async_trait]
+impl ObjectStore for Store {
+    async fn put_opts(&self, path: &Path, bytes: PutPayload, _: PutOptions) -> Result<PutResult> {
+        self.stage(path, Content::Held(vec![bytes]));
+        Ok(UNPUBLISHED)
+    }
+
+    async fn put_multipart_opts(
+        &self,
+        path: &Path,
+        options: PutMultipartOptions,
+    ) -> Result<Box<dyn MultipartUpload>> {
+        let content = match self.real.put_multipart_opts(path, options).await {
+            Ok(upload) => Content::Uploaded(upload),
+            // A web server takes a file only whole.
+            Err(Error::NotImplemented { .. }) => Content::Held(Vec::new()),
+            Err(error) => {
+                let source = error.to_string().into();
+                self.staged.refusal.lock().get_or_insert(error);
+                return Err(Error::Generic { store: "upload", source });
+            }
+        };
+        Ok(Box::new(Upload(self.stage(path, content))))
+    }
+
+    async fn get_opts(&self, path: &Path, options: GetOptions) -> Result<GetResult> {
+        self.real.get_opts(path, options).await
+    }
+
+    fn delete_stream(
+        &self,
+        paths: BoxStream<'static, Result<Path>>,
+    ) -> BoxStream<'static, Result<Path>> {
+        self.real.delete_stream(paths)
+    }
+
+    fn list(&self, prefix: Option<&Path>) -> BoxStream<'static, Result<ObjectMeta>> {
+        self.real.list(prefix)
+    }
+
+    async fn list_with_delimiter(&self, prefix: Option<&Path>) -> Result<ListResult> {
+        self.real.list_with_delimiter(prefix).await
+    }
+
+    async fn copy_opts(&self, from: &Path, to: &Path, options: CopyOptions) -> Result<()> {
+        self.real.copy_opts(from, to, options).await
+    }
+}
