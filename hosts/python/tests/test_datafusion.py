@@ -18,7 +18,7 @@ TABLE = pyarrow.table(
 
 @pytest.fixture
 def ctx():
-    ctx = datafusion.SessionContext()
+    ctx = datafusion.SessionContext().enable_url_table()
     bytefusion.register(ctx)
     ctx.register_record_batches(
         "t", [TABLE.slice(start, 100).to_batches() for start in (0, 100, 200)]

@@ -203,6 +203,19 @@ fn credentials_come_from_a_profile_or_a_statement_and_a_public_bucket_needs_none
     assert_eq!(csv(&mut anonymous(), "SELECT * FROM 's3://public/t.csv'"), "n\n2\n");
 }
 
+/// Google's interface for reading is that of S3.
+#[test]
+#[ignore = "needs scripts/with-stores.sh"]
+fn a_public_bucket_reads_as_one_of_google() {
+    Bucket::named("public").put([("google/é 1.csv", "n\n3\n")]);
+    let mut command = anonymous();
+    command
+        .env("GOOGLE_BASE_URL", endpoint("BYTEFUSION_TEST_S3"))
+        .env("GOOGLE_SKIP_SIGNATURE", "true");
+    let sql = "SELECT n, filename FROM 'gs://public/google/*.csv', read_blob('gs://public/google')";
+    assert_eq!(csv(&mut command, sql), "n,filename\n3,gs://public/google/é 1.csv\n");
+}
+
 #[test]
 #[ignore = "needs scripts/with-stores.sh"]
 fn errors_name_the_place_and_the_cause_and_no_credential() {
