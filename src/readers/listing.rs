@@ -1,5 +1,6 @@
 //! Finds the files that a location names.
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -112,7 +113,9 @@ impl<'a> Lister<'a> {
         };
         match listed {
             Err(_) if self.skip_unreadable && self.location.is_local() => self.readable(path).await,
-            listed => listed.map_err(|error| self.failed(error)),
+            Err(error) => Err(self.failed(error)),
+            Ok(files) if self.location.is_local() => Ok(files),
+            Ok(files) => Ok(without_folder_markers(files, path)),
         }
     }
 
@@ -153,6 +156,20 @@ impl<'a> Lister<'a> {
     fn failed(&self, error: impl std::fmt::Display) -> datafusion::error::DataFusionError {
         exec_datafusion_err!("cannot list '{}': {error}", self.location)
     }
+}
+
+/// A console makes a folder as an empty object `name/`, which a listing gives as `name`.
+fn without_folder_markers(mut files: Vec<ObjectMeta>, root: &Path) -> Vec<ObjectMeta> {
+    let mut folders = HashSet::from([root.to_string()]);
+    for path in files.iter().map(|file| file.location.as_ref()) {
+        for (end, _) in path.rmatch_indices('/') {
+            if !folders.insert(path[..end].to_owned()) {
+                break;
+            }
+        }
+    }
+    files.retain(|file| file.size > 0 || !folders.contains(file.location.as_ref()));
+    files
 }
 
 fn named(root: &Root, found: Vec<ObjectMeta>) -> Vec<File> {

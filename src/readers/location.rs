@@ -38,10 +38,22 @@ pub(super) struct Glob {
 
 /// Refuses a URL that holds credentials, which no store would use and every message would show.
 pub fn check_url(text: &str) -> Result<()> {
-    let Ok(url) = Url::parse(text) else { return Ok(()) };
+    let Ok(url) = Url::parse(text) else {
+        // A password with a slash is the usual reason.
+        return match text.split_once("://") {
+            Some((scheme, rest)) if rest.contains('@') && !scheme.contains('/') => {
+                plan_err!(
+                    "a URL of {scheme}:// seems to hold credentials; give them in the environment"
+                )
+            }
+            _ => Ok(()),
+        };
+    };
     let place = format!("{}://{}", url.scheme(), url.host_str().unwrap_or_default());
-    if url.password().is_some() {
-        return plan_err!("a URL of {place} has a password; give credentials in the environment");
+    // In other schemes, a user name can be a container.
+    if url.password().is_some() || (url.scheme().starts_with("http") && !url.username().is_empty())
+    {
+        return plan_err!("a URL of {place} holds credentials; give them in the environment");
     }
     if url.scheme().starts_with("http") && url.query().is_some_and(|query| query.contains('=')) {
         return plan_err!(

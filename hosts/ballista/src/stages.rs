@@ -12,12 +12,10 @@ use ballista_executor::execution_engine::{
     DefaultExecutionEngine, ExecutionEngine, QueryStageExecutor,
 };
 use bytefusion::hosting;
-use bytefusion_standalone::AllOrNothing;
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::error::Result;
 use datafusion::execution::TaskContext;
-use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::metrics::MetricsSet;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, displayable};
 use datafusion::prelude::SessionConfig;
@@ -55,7 +53,7 @@ fn optimized(
     // A task has a core for each of its partitions, and no more to spread over.
     let mut options = ConfigOptions::clone(config.options());
     options.execution.target_partitions = plan.output_partitioning().partition_count().max(1);
-    AllOrNothing.optimize(hosting::optimized(plan, &options)?, &options)
+    hosting::optimized(plan, &options)
 }
 
 /// The names of the nodes that have metrics, in the order in which Ballista reports those.

@@ -9,6 +9,8 @@ use std::time::{Duration, Instant};
 use bytefusion::Settings;
 use datafusion::arrow::csv::WriterBuilder;
 use datafusion::prelude::SessionConfig;
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 use tempfile::TempDir;
 
 fn program() -> Command {
@@ -40,7 +42,7 @@ impl Server {
     fn start(command: &mut Command) -> Self {
         let folder = TempDir::new().unwrap();
         command.current_dir(&folder).stderr(File::create(folder.path().join("log")).unwrap());
-        let levels = "warn,bytefusion_ballista=debug,ballista_executor::executor_server=info";
+        let levels = "warn,bytefusion_ballista=debug,ballista_executor::executor_server=info,ballista_scheduler::scheduler_server=info";
         Self { process: command.env("RUST_LOG", levels).spawn().unwrap(), folder }
     }
 
@@ -62,7 +64,7 @@ impl Drop for Server {
 struct Cluster {
     address: String,
     executors: [Server; 2],
-    _scheduler: Server,
+    scheduler: Server,
 }
 
 impl Cluster {
@@ -90,18 +92,18 @@ impl Cluster {
             Server::start(command.envs(executors_environment.iter().copied()))
         });
         until(|| executors.iter().all(|executor| executor.log().contains("registration succeed")));
-        Self { address, executors, _scheduler: scheduler }
+        Self { address, executors, scheduler }
+    }
+
+    fn client(&self, sql: &str) -> Command {
+        let mut command = program();
+        command.args(["sql", "--scheduler", &self.address, "-q", "--format", "csv", "-c", sql]);
+        command.current_dir(repository()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
     }
 
     fn submit(&self, sql: &str) -> Child {
-        let mut command = program();
-        command.args(["sql", "--scheduler", &self.address, "-q", "--format", "csv", "-c", sql]);
-        command
-            .current_dir(repository())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
-            .spawn()
-            .unwrap()
+        self.client(sql).spawn().unwrap()
     }
 
     #[track_caller]
@@ -224,11 +226,43 @@ fn a_copy_is_all_or_nothing_and_globs_are_kept() {
         )
     };
     assert_eq!(cluster.rows(&count("")), "n\n22\n");
-    assert!(cluster.failure(&count("a*.parquet")).contains("cannot read the glob 'a*.parquet'"));
+    assert_eq!(cluster.rows(&count("a*.parquet")), "n\n11\n");
     assert_eq!(
         cluster.rows(&format!("SELECT count(v + 1) AS n FROM '{out}/a*.parquet'")),
         "n\n11\n"
     );
+}
+
+#[test]
+fn what_a_plan_would_lose_on_its_way_still_holds() {
+    let (cluster, folder) = (Cluster::start(&[]), TempDir::new().unwrap());
+    std::fs::write(folder.path().join("in.csv"), "a,b\n1,\n2,x\n").unwrap();
+    let sql = "COPY (SELECT a, b FROM 'in.csv' ORDER BY a DESC) TO 'out.csv' OPTIONS (delimiter ';');
+               COPY (SELECT a FROM 'in.csv') TO 'out.csv.gz' STORED AS CSV OPTIONS (compression gzip);
+               CREATE TABLE t (a BIGINT); INSERT INTO t SELECT a FROM 'in.csv' AS \"x.y\";
+               SELECT sum(a) AS a FROM (SELECT a FROM 'out.csv.gz' UNION ALL SELECT a FROM t);
+               WITH RECURSIVE r AS (SELECT a FROM 'in.csv' UNION ALL SELECT a + 2 FROM r WHERE a < 3)
+               SELECT sum(a) AS a FROM r";
+    let output = cluster.client(sql).current_dir(&folder).output().unwrap();
+    let warnings =
+        String::from_utf8_lossy(&output.stderr).matches("runs here and not on the cluster").count();
+    assert_eq!(
+        (rows_of(output).as_str(), warnings),
+        ("count\n2\ncount\n2\ncount\n2\na\n6\na\n10\n", 2)
+    );
+    assert_eq!(std::fs::read_to_string(folder.path().join("out.csv")).unwrap(), "a;b\n2;x\n1;\n");
+}
+
+#[test]
+fn an_interrupted_copy_cancels_its_job() {
+    let (cluster, folder) = (Cluster::start(&[]), TempDir::new().unwrap());
+    let (job, out) = (parquet_job(&folder, 1500), TempDir::new().unwrap());
+    let mut client = cluster.submit(&format!("COPY ({job}) TO '{}/out.csv'", out.path().display()));
+    until(|| cluster.logs().contains("fused["));
+    kill(Pid::from_raw(client.id() as i32), Signal::SIGINT).unwrap();
+    assert!(!client.wait().unwrap().success());
+    until(|| cluster.scheduler.log().contains("Job cancelled"));
+    assert_eq!(std::fs::read_dir(&out).unwrap().count(), 0);
 }
 
 #[test]

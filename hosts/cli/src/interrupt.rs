@@ -47,7 +47,7 @@ impl Runner {
             };
             abort.abort();
             progress::clear();
-            bytefusion_standalone::writes_settled().await;
+            bytefusion_standalone::cleaned_up().await;
             Ok(Outcome::Interrupted(signal))
         })
     }

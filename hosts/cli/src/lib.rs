@@ -23,7 +23,7 @@ use session::Session;
 
 /// Does what the flags say, in a session that `adapt` may change first.
 pub fn run(flags: Flags, adapt: impl FnOnce(&SessionContext) -> Result<()>) -> ExitCode {
-    start_logging("error,bytefusion=warn");
+    start_logging("error,bytefusion=warn,ballista_core=off");
     exit_code(Runner::new().and_then(|runner| {
         let outcome = run_with(&runner, &flags, adapt);
         runner.stop();
@@ -56,11 +56,13 @@ pub fn start_logging(filter: &str) {
 /// Reports an error, if there is one.
 pub fn exit_code(outcome: Result<()>) -> ExitCode {
     match outcome {
-        Err(error) if !reader_has_left(&error) => {
+        Ok(()) => ExitCode::SUCCESS,
+        // What a shell reports for SIGPIPE.
+        Err(error) if reader_has_left(&error) => ExitCode::from(141),
+        Err(error) => {
             report(&error);
             ExitCode::FAILURE
         }
-        _ => ExitCode::SUCCESS,
     }
 }
 
@@ -91,8 +93,8 @@ fn run_with(
         let session = Arc::clone(&session);
         async move || {
             session.ctx.refresh_catalogs().await?;
-            for script in scripts {
-                script.run(&session).await?;
+            for (index, script) in scripts.iter().enumerate() {
+                script.run(&session, index + 1 == scripts.len()).await?;
             }
             Ok(())
         }

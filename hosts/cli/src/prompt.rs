@@ -73,7 +73,7 @@ enum Next {
 
 async fn answer(session: &Session, line: &str) -> Result<Next> {
     let Some(command) = line.strip_prefix('\\') else {
-        return Script::from_argument(line).run(session).await.map(|()| Next::Prompt);
+        return Script::from_argument(line).run(session, true).await.map(|()| Next::Prompt);
     };
     let unknown = || exec_err!("'\\{command}' is not a command; \\? lists them");
     let mut options = session.print_options.lock().clone();
@@ -81,7 +81,7 @@ async fn answer(session: &Session, line: &str) -> Result<Next> {
         Err(()) | Ok(Command::ObjectStoreProfileMode(_)) => return unknown(),
         Ok(Command::Quit) => return Ok(Next::Quit),
         Ok(Command::Include(Some(file))) => {
-            Script::from_file(Path::new(&file))?.run(session).await?
+            Script::from_file(Path::new(&file))?.run(session, true).await?
         }
         Ok(Command::ListTables) => session.execute("SHOW TABLES").await?,
         Ok(Command::DescribeTableStmt(table)) => {

@@ -9,6 +9,7 @@ use datafusion::error::{DataFusionError, Result};
 use datafusion::sql::sqlparser::dialect::{Dialect, GenericDialect, dialect_from_str};
 use datafusion::sql::sqlparser::tokenizer::{Location, Token, Tokenizer};
 
+use crate::reader_has_left;
 use crate::session::Session;
 
 pub struct Script {
@@ -37,20 +38,22 @@ impl Script {
         Ok(Self { name: Some(name), text })
     }
 
-    /// Stops at the first statement that fails.
-    pub async fn run(&self, session: &Session) -> Result<()> {
+    /// Stops at the first statement that fails. A closed pipe is no failure if nothing was to follow.
+    pub async fn run(&self, session: &Session, is_last: bool) -> Result<()> {
         let dialect = session.ctx.task_ctx().session_config().options().sql_parser.dialect;
         let statements = split(
             &self.text,
             dialect_from_str(dialect).unwrap_or(Box::new(GenericDialect)).as_ref(),
         );
-        for (line, statement) in statements {
-            session.execute(statement).await.map_err(|error| match &self.name {
+        for (index, (line, statement)) in statements.iter().enumerate() {
+            let Err(error) = session.execute(statement).await else { continue };
+            return match &self.name {
+                _ if is_last && index + 1 == statements.len() && reader_has_left(&error) => Ok(()),
                 Some(name) => {
-                    error.context(format!("the statement at line {line} of {name} failed"))
+                    Err(error.context(format!("the statement at line {line} of {name} failed")))
                 }
-                None => error,
-            })?;
+                None => Err(error),
+            };
         }
         Ok(())
     }

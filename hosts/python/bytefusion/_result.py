@@ -41,14 +41,21 @@ class Result:
         import pandas
         import pyarrow
 
+        # pandas can hold views, but cannot sort, filter or always print them.
+        def plain(field: pyarrow.Field) -> pyarrow.Field:
+            if pyarrow.types.is_string_view(field.type):
+                return field.with_type(pyarrow.large_string())
+            if pyarrow.types.is_binary_view(field.type):
+                return field.with_type(pyarrow.large_binary())
+            if pyarrow.types.is_list(field.type):
+                return field.with_type(pyarrow.list_(plain(field.type.value_field)))
+            if pyarrow.types.is_struct(field.type):
+                return field.with_type(pyarrow.struct(map(plain, field.type)))
+            return field
+
         table = self.to_arrow()
-        # pandas can hold views, but can neither sort nor filter them.
-        plain = {
-            pyarrow.string_view(): pyarrow.large_string(),
-            pyarrow.binary_view(): pyarrow.large_binary(),
-        }
-        fields = [field.with_type(plain.get(field.type, field.type)) for field in table.schema]
-        return table.cast(pyarrow.schema(fields)).to_pandas(types_mapper=pandas.ArrowDtype)
+        table = table.cast(pyarrow.schema(map(plain, table.schema)))
+        return table.to_pandas(types_mapper=pandas.ArrowDtype)
 
     def to_polars(self) -> polars.DataFrame:
         """All rows, as a Polars data frame."""

@@ -7,7 +7,7 @@ use datafusion::arrow::array::{RecordBatch, RecordBatchReader};
 use datafusion::arrow::ffi_stream::{ArrowArrayStreamReader, FFI_ArrowArrayStream};
 use datafusion::catalog::MemTable;
 use datafusion::common::{TableReference, plan_datafusion_err};
-use datafusion::error::Result;
+use datafusion::error::{DataFusionError, Result};
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::prelude::{DataFrame, SessionConfig, SessionContext};
 use futures::TryStreamExt;
@@ -56,7 +56,11 @@ impl Connection {
                 statements(&text, &parameters, &ctx.copied_config().options().sql_parser)?
             {
                 if let Some(Rows::Planned(earlier)) = last.take() {
-                    earlier.execute_stream().await?.try_for_each(async |_| Ok(())).await?;
+                    DataFrame::clone(&earlier)
+                        .execute_stream()
+                        .await?
+                        .try_for_each(async |_| Ok(()))
+                        .await?;
                 }
                 let plan = standalone::plan(&ctx, statement).await?;
                 last = Some(started(ctx.execute_logical_plan(plan).await?).await?);
@@ -73,7 +77,14 @@ impl Connection {
         let (schema, rows) = (reader.schema(), config.batch_size());
         let mut batches: Vec<RecordBatch> = Vec::new();
         for batch in reader {
-            let batch = batch?;
+            // Polars gives such a column a buffer, which Arrow refuses.
+            let batch = batch.map_err(|error| {
+                match schema.fields().iter().find(|field| field.data_type().is_null()) {
+                    Some(field) => DataFusionError::from(error)
+                        .context(format!("give the column '{}' a type", field.name())),
+                    None => error.into(),
+                }
+            })?;
             let slice = |start: usize| batch.slice(start, rows.min(batch.num_rows() - start));
             batches.extend((0..batch.num_rows()).step_by(rows).map(slice));
         }

@@ -1,6 +1,7 @@
 //! The result of a statement, as Arrow streams and as text.
 
 use std::ffi::CStr;
+use std::sync::Arc;
 
 use datafusion::arrow::array::{Array, ArrayRef, RecordBatch, RecordBatchIterator};
 use datafusion::arrow::datatypes::{FieldRef, SchemaRef};
@@ -24,14 +25,15 @@ pub const STREAM: &CStr = c"arrow_array_stream";
 
 #[derive(Clone)]
 pub enum Rows {
-    Planned(Box<DataFrame>),
+    /// Shared, since copying a plan recurses and a Python thread may have little stack.
+    Planned(Arc<DataFrame>),
     Collected(SchemaRef, Vec<RecordBatch>),
 }
 
 impl Rows {
     async fn stream(self) -> Result<SendableRecordBatchStream> {
         match self {
-            Self::Planned(frame) => frame.execute_stream().await,
+            Self::Planned(frame) => Arc::unwrap_or_clone(frame).execute_stream().await,
             Self::Collected(schema, batches) => {
                 Ok(Box::pin(RecordBatchStreamAdapter::new(schema, stream::iter(batches).map(Ok))))
             }
@@ -85,7 +87,7 @@ impl Query {
             if let Rows::Planned(frame) = source {
                 source = Rows::Planned(match frame.logical_plan() {
                     LogicalPlan::Explain(_) | LogicalPlan::DescribeTable(_) => frame,
-                    _ => frame.limit(0, Some(rows))?.into(),
+                    _ => Arc::unwrap_or_clone(frame).limit(0, Some(rows))?.into(),
                 });
             }
             let mut stream = source.stream().await?;

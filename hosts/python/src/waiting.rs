@@ -39,7 +39,7 @@ pub fn wait<T: Send + 'static>(
         }
         if let Err(interruption) = py.check_signals() {
             task.abort();
-            py.detach(|| runtime.block_on(bytefusion_standalone::writes_settled()));
+            py.detach(|| runtime.block_on(bytefusion_standalone::cleaned_up()));
             return Err(interruption);
         }
     }

@@ -61,6 +61,14 @@ def test_a_table_can_be_empty_replaced_and_dropped(con):
         con.sql('SELECT * FROM "my t; --"')
 
 
+def test_pandas_prints_nested_text(con):
+    assert "ab" in repr(con.sql("SELECT [{'text': to_utf8('ab')}]").to_pandas())
+
+
+def test_a_deep_expression_runs(con):
+    assert rows(con.sql("SELECT 1" + " + 1" * 999 + " AS n")) == [(1000,)]
+
+
 def test_a_result_streams(con):
     with pyarrow.RecordBatchReader.from_stream(con.sql(ENDLESS)) as reader:
         assert reader.read_next_batch().num_rows > 0
@@ -128,6 +136,8 @@ def test_bad_input_raises(con):
         (lambda: con.sql("SELECT snappy_decode(x'ff')").to_polars(), "snappy_decode"),
         (lambda: con.sql('SELECT 1 AS "a\0b"').to_arrow(), "(?i)nul"),
         (lambda: con.sql("SELECT " + "(" * 5000 + "1" + ")" * 5000), "(?i)recursion"),
+        (lambda: con.sql("SELECT 1" + " + 1" * 200_000), "4096 operators deep"),
+        (lambda: con.register("t", polars.DataFrame({"gap": [None]})), "column 'gap' a type"),
     ]:
         with pytest.raises(bytefusion.Error, match=cause):
             call()

@@ -3,29 +3,32 @@
 //!
 //! This crate serves those hosts, and can change in any release. Apps use the crate `bytefusion`.
 
+mod cleanup;
 mod file_tables;
+mod places;
+mod statements;
 mod stores;
 mod writes;
 
 use std::sync::Arc;
 
-use bytefusion::hosting::check_url;
 use bytefusion::{Settings, WithBytefusion};
 use datafusion::error::Result;
 use datafusion::execution::SessionStateBuilder;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
-use datafusion::logical_expr::LogicalPlan;
 use datafusion::prelude::{SessionConfig, SessionContext};
-use datafusion::sql::parser::Statement;
 use datafusion_cli::functions::ParquetMetadataFunc;
 use tokio::runtime::{Builder, Runtime};
 
+pub use cleanup::{clean_up, cleaned_up};
+pub use statements::{HasStoreOptions, plan};
 use stores::Stores;
-pub use writes::{AllOrNothing, writes_settled};
+use writes::AllOrNothing;
 
-/// Threads for queries. Planning recurses, so each gets as much stack as a main thread has.
+/// Threads for queries. Planning recurses, so each gets a deep stack, which costs memory only as it
+/// is used.
 pub fn threads() -> Result<Runtime> {
-    Ok(Builder::new_multi_thread().thread_stack_size(8 << 20).enable_all().build()?)
+    Ok(Builder::new_multi_thread().thread_stack_size(128 << 20).enable_all().build()?)
 }
 
 /// A runtime that opens an object store when a URL first names it.
@@ -51,35 +54,4 @@ pub fn session(
     ctx.register_udtf("parquet_metadata", Arc::new(ParquetMetadataFunc {}));
     file_tables::enable(&ctx);
     Ok(ctx)
-}
-
-/// Plans a statement. Options such as `aws.region` go to the store that it names.
-pub async fn plan(ctx: &SessionContext, mut statement: Statement) -> Result<LogicalPlan> {
-    let mut inner = &mut statement;
-    while let Statement::Explain(explain) = inner {
-        inner = &mut explain.statement;
-    }
-    let places = match inner {
-        Statement::CopyTo(copy) => {
-            Some((std::slice::from_mut(&mut copy.target), &mut copy.options))
-        }
-        Statement::CreateExternalTable(table) => {
-            Some((&mut table.locations[..], &mut table.options))
-        }
-        _ => None,
-    };
-    if let Some((places, options)) = places {
-        let options = stores::take_options(options);
-        for place in places {
-            check_url(place)?;
-            let url = file_tables::url_of(place)?;
-            if !options.is_empty() {
-                ctx.register_object_store(url.as_ref(), stores::open(url.as_ref(), &options)?);
-            }
-            if url.scheme() != "file" {
-                *place = url.to_string();
-            }
-        }
-    }
-    ctx.state().statement_to_plan(statement).await
 }

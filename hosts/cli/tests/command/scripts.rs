@@ -116,15 +116,15 @@ fn the_memory_limit_holds() {
 }
 
 #[test]
-fn a_closed_pipe_ends_it_quietly() {
-    let mut child = command()
-        .args(["--format", "csv", "-c", "SELECT * FROM range(100000000)"])
-        .spawn()
-        .unwrap();
-    let first = BufReader::new(child.stdout.take().unwrap()).lines().next();
-    assert_eq!(first.unwrap().unwrap(), "value");
-    let output = child.wait_with_output().unwrap();
-    assert!(output.status.success() && output.stderr.is_empty(), "{output:?}");
+fn a_closed_pipe_ends_it_quietly_and_fails_if_statements_remain() {
+    for (rest, code) in [("", 0), ("; SELECT 1", 141)] {
+        let sql = format!("SELECT * FROM range(100000000){rest}");
+        let mut child = command().args(["--format", "csv", "-c", &sql]).spawn().unwrap();
+        let first = BufReader::new(child.stdout.take().unwrap()).lines().next();
+        assert_eq!(first.unwrap().unwrap(), "value");
+        let output = child.wait_with_output().unwrap();
+        assert!(output.status.code() == Some(code) && output.stderr.is_empty(), "{output:?}");
+    }
 }
 
 #[test]
@@ -151,7 +151,8 @@ fn a_folder_or_a_glob_is_a_table_and_shows_new_files() {
         ("out/bad.parquet", "Corrupt footer"),
         ("out/none*.parquet", "no file matches 'out/none*.parquet'"),
         ("out/none.parquet", "file matches 'out/none.parquet'"),
-        ("deep/a/*", "'deep/a/y.csv' is not parquet"),
+        ("deep/a/*", "deep/a/y.csv' is not parquet"),
+        ("deep/a/", "as others are"),
         ("none", "not found"),
         ("ftp://host/x.parquet", "there is no store for ftp://host"),
     ] {
@@ -162,12 +163,16 @@ fn a_folder_or_a_glob_is_a_table_and_shows_new_files() {
 
 #[test]
 fn a_url_with_credentials_is_refused_without_showing_them() {
-    for url in ["http://me:hunter2@127.0.0.1:1/x.csv", "http://127.0.0.1:1/x.csv?signature=hunter2"]
-    {
+    for url in [
+        "http://me:hunter2@127.0.0.1:1/x.csv",
+        "http://me:x/hunter2@127.0.0.1:1/x.csv",
+        "http://hunter2@127.0.0.1:1/x.csv",
+        "http://127.0.0.1:1/x.csv?signature=hunter2",
+    ] {
         for sql in ["SELECT * FROM '$'", "SELECT * FROM read_blob('$')", "COPY (SELECT 1) TO '$'"] {
             let message = failure(&mut command(), &sql.replace('$', url));
             assert!(
-                message.contains("a URL of http://127.0.0.1") && !message.contains("hunter2"),
+                message.contains("a URL of http://") && !message.contains("hunter2"),
                 "{message}"
             );
         }

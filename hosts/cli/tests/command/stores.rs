@@ -31,6 +31,17 @@ fn signed() -> Command {
     command
 }
 
+/// For what object_store cannot ask.
+fn curl(method: &str, path: &str) -> String {
+    let mut curl = Command::new("curl");
+    curl.args(["-sf", "--aws-sigv4", "aws:amz:us-east-1:s3", "--user", &format!("{KEY}:{SECRET}")]);
+    let output =
+        curl.args(["-X", method, &format!("{}/{path}", endpoint("BYTEFUSION_TEST_S3"))]).output();
+    let output = output.unwrap();
+    assert!(output.status.success(), "{output:?}");
+    String::from_utf8(output.stdout).unwrap()
+}
+
 struct Bucket(AmazonS3, tokio::runtime::Runtime);
 
 impl Bucket {
@@ -66,6 +77,9 @@ fn folders_and_globs_cross_pages_and_keep_odd_names() {
     let odd = ["100%.txt", "a b+c.txt", "café/été #1.txt", "x%20y.txt", "日本語?.txt"];
     bucket.put(odd.map(|name| (format!("odd/{name}"), name)));
     bucket.put([("odd2/other.txt", "")]);
+    // Markers of folders, which are no files.
+    curl("PUT", "private/many/");
+    curl("PUT", "private/many/0/");
 
     for (path, count, sum) in [
         ("many", 1100, 604_450),
@@ -169,11 +183,7 @@ fn a_failed_copy_leaves_no_object_and_no_upload() {
     );
     assert!(failure(&mut signed(), &sql).contains("snappy_decode: "));
     assert_eq!(Bucket::named("failures").keys(""), [""; 0]);
-    let url = format!("{}/failures?uploads=", endpoint("BYTEFUSION_TEST_S3"));
-    let signing =
-        ["-sf", "--aws-sigv4", "aws:amz:us-east-1:s3", "--user", &format!("{KEY}:{SECRET}"), &url];
-    let uploads =
-        String::from_utf8(Command::new("curl").args(signing).output().unwrap().stdout).unwrap();
+    let uploads = curl("GET", "failures?uploads=");
     assert!(
         uploads.contains("ListMultipartUploadsResult") && !uploads.contains("<Upload>"),
         "{uploads}"
@@ -193,12 +203,20 @@ fn credentials_come_from_a_profile_or_a_statement_and_a_public_bucket_needs_none
     assert_eq!(csv(&mut with_profile, "SELECT * FROM 's3://private/keys/t.csv'"), "n\n1\n");
 
     let sql = format!(
-        "CREATE EXTERNAL TABLE t STORED AS CSV LOCATION 's3://private/keys/'
+        "CREATE EXTERNAL TABLE t STORED AS CSV LOCATION 's3://private/keys/*.csv'
          OPTIONS ('aws.access_key_id' '{KEY}', 'aws.secret_access_key' '{SECRET}', 'has_header' 'true');
          SELECT * FROM t; SHOW CREATE TABLE t"
     );
     let shown = csv(&mut anonymous(), &sql);
     assert!(shown.starts_with("n\n1\n") && !shown.contains(SECRET), "{shown}");
+
+    let mut from_windows = signed();
+    from_windows.env("AWS_ACCESS_KEY_ID", format!("{KEY}\r")).env("AWS_SESSION_TOKEN", "");
+    assert_eq!(csv(&mut from_windows, "SELECT * FROM 's3://private/keys/t.csv'"), "n\n1\n");
+    for (variable, value) in [("AWS_ENDPOINT_URL", "127.0.0.1:1"), ("AWS_ACCESS_KEY_ID", "a\nb")] {
+        let message = failure(signed().env(variable, value), "SELECT * FROM 's3://private/keys/'");
+        assert!(message.contains(variable), "{message}");
+    }
 
     assert_eq!(csv(&mut anonymous(), "SELECT * FROM 's3://public/t.csv'"), "n\n2\n");
 }

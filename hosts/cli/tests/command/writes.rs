@@ -49,6 +49,26 @@ fn when_one_file_cannot_be_published_the_others_are_taken_back() {
     assert_eq!(files_below(folder.path()), [obstacle]);
 }
 
+#[test]
+fn a_null_partition_is_refused() {
+    let folder = TempDir::new().unwrap();
+    for format in ["PARQUET", "CSV", "JSON"] {
+        let sql = format!(
+            "COPY (VALUES (1, 0), (2, NULL)) TO 'out/' STORED AS {format} PARTITIONED BY (column2)"
+        );
+        assert!(failure(&mut inside(&folder), &sql).contains("'column2' is NULL"));
+        assert!(files_below(folder.path()).is_empty());
+    }
+}
+
+#[test]
+fn a_target_is_no_glob_and_may_start_at_home() {
+    let folder = TempDir::new().unwrap();
+    let sql = "COPY (SELECT 1 AS n) TO '~/x/../run[1] 100%.csv'; SELECT * FROM '~/run[1] 100%.csv'";
+    assert_eq!(csv(crate::command().env("HOME", folder.path()), sql), "count\n1\nn\n1\n");
+    assert_eq!(files_below(folder.path()), [folder.path().join("run[1] 100%.csv")]);
+}
+
 #[cfg(unix)]
 #[test]
 fn an_interrupted_write_ends_the_command_and_leaves_no_file() {

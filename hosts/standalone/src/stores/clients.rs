@@ -59,13 +59,21 @@ impl Service {
             Self::Gcs => {
                 let builder = GoogleCloudStorageBuilder::from_env().with_url(origin);
                 Arc::new(
-                    configured(builder, options, GoogleCloudStorageBuilder::with_config)?
-                        .build()?,
+                    configured(
+                        builder,
+                        "GOOGLE_",
+                        options,
+                        GoogleCloudStorageBuilder::with_config,
+                    )?
+                    .build()?,
                 )
             }
             Self::Azure => {
                 let builder = MicrosoftAzureBuilder::from_env().with_url(origin);
-                Arc::new(configured(builder, options, MicrosoftAzureBuilder::with_config)?.build()?)
+                Arc::new(
+                    configured(builder, "AZURE_", options, MicrosoftAzureBuilder::with_config)?
+                        .build()?,
+                )
             }
             Self::Http => {
                 // The timeout is for a whole response, and a large file comes in one.
@@ -76,19 +84,47 @@ impl Service {
     }
 }
 
+/// The variables that start with `prefix` and then `options`, over what `builder` has. A variable is
+/// trimmed, since one from a file with CRLF ends in CR, and left out if that leaves nothing.
 fn configured<B, K: FromStr<Err = Error>>(
-    builder: B,
+    mut builder: B,
+    prefix: &str,
     options: &Options,
     set: fn(B, K, String) -> B,
 ) -> Result<B> {
+    for (name, value) in std::env::vars_os() {
+        if let (Some(name), Some(value)) = (name.to_str(), value.to_str().map(str::trim))
+            && name.starts_with(prefix)
+            && !value.is_empty()
+            && let Ok(key) = name.to_lowercase().parse()
+        {
+            builder = set(builder, key, checked(name, value)?);
+        }
+    }
     options.iter().try_fold(builder, |builder, (name, value)| {
         let key = match name.split_once('.').map_or(name.as_str(), |(_, key)| key) {
             // As datafusion-cli calls it.
             "application_credentials_path" => "application_credentials",
             key => key,
         };
-        Ok(set(builder, key.parse()?, value.clone()))
+        Ok(set(builder, key.parse()?, checked(name, value.trim())?))
     })
+}
+
+/// object_store panics on a value that it cannot put into a request.
+fn checked(name: &str, value: &str) -> Result<String> {
+    let is = |endings: &[&str]| endings.iter().any(|ending| name.to_lowercase().ends_with(ending));
+    let is_plain = value.bytes().all(|byte| byte.is_ascii_graphic());
+    let is_web = Url::parse(value).is_ok_and(|url| url.scheme().starts_with("http"))
+        && value.contains("://");
+    let problem = if is(&["endpoint", "_url", "_url_s3"]) && !(is_web && is_plain) {
+        "must be a URL that starts with http:// or https://"
+    } else if is(&["key_id", "token", "region", "account_name"]) && !is_plain {
+        "has a space or a character that is not ASCII"
+    } else {
+        return Ok(value.into());
+    };
+    Err(Error::Generic { store: "settings", source: format!("{name} {problem}").into() })
 }
 
 async fn s3(origin: &str, options: &Options) -> Result<AmazonS3Builder> {
@@ -98,8 +134,8 @@ async fn s3(origin: &str, options: &Options) -> Result<AmazonS3Builder> {
 
     let failed = |source| Error::Generic { store: "S3", source };
     let url = Url::parse(origin).map_err(|error| failed(error.into()))?;
-    let with_options = |builder| configured(builder, options, AmazonS3Builder::with_config);
-    let mut builder = with_options(AmazonS3Builder::from_env().with_url(origin))?;
+    let with_options = |builder| configured(builder, "AWS_", options, AmazonS3Builder::with_config);
+    let mut builder = with_options(AmazonS3Builder::new().with_url(origin))?;
     let given = |key| builder.get_config_value(&key);
     let endpoint = given(S3Endpoint).or(given(Endpoint));
     // Only Amazon can be asked for a bucket's region, and other servers accept this one.

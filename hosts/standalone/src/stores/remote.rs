@@ -6,11 +6,11 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use futures::stream::{self, BoxStream};
-use futures::{FutureExt, StreamExt, TryStreamExt};
+use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt};
 use object_store::path::Path;
 use object_store::{
     CopyOptions, Error, GetOptions, GetResult, ListResult, MultipartUpload, ObjectMeta,
-    ObjectStore, PutMultipartOptions, PutOptions, PutPayload, PutResult, Result,
+    ObjectStore, PutMultipartOptions, PutOptions, PutPayload, PutResult, Result, UploadPart,
 };
 use tokio::sync::{OnceCell, Semaphore};
 
@@ -119,11 +119,8 @@ impl ObjectStore for Remote {
         path: &Path,
         options: PutMultipartOptions,
     ) -> Result<Box<dyn MultipartUpload>> {
-        self.client()
-            .await?
-            .put_multipart_opts(path, options)
-            .await
-            .map_err(|error| self.explained(error))
+        let upload = self.client().await?.put_multipart_opts(path, options).await;
+        Ok(Box::new(Upload(upload.map_err(|error| self.explained(error))?, self.clone())))
     }
 
     async fn get_opts(&self, path: &Path, options: GetOptions) -> Result<GetResult> {
@@ -157,6 +154,25 @@ impl ObjectStore for Remote {
             .copy_opts(from, to, options)
             .await
             .map_err(|error| self.explained(error))
+    }
+}
+
+#[derive(Debug)]
+struct Upload(Box<dyn MultipartUpload>, Remote);
+
+#[async_trait]
+impl MultipartUpload for Upload {
+    fn put_part(&mut self, part: PutPayload) -> UploadPart {
+        let remote = self.1.clone();
+        self.0.put_part(part).map_err(move |error| remote.explained(error)).boxed()
+    }
+
+    async fn complete(&mut self) -> Result<PutResult> {
+        self.0.complete().await.map_err(|error| self.1.explained(error))
+    }
+
+    async fn abort(&mut self) -> Result<()> {
+        self.0.abort().await.map_err(|error| self.1.explained(error))
     }
 }
 

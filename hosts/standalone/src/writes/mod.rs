@@ -3,11 +3,11 @@
 //! When a query fails, DataFusion's writers take that for the end of their rows, and finish files
 //! that look complete. Here they write to a store that holds each file's last step back.
 
+mod partitions;
 mod staged;
 
 use std::fmt;
 use std::sync::Arc;
-use std::time::Duration;
 
 use async_trait::async_trait;
 use datafusion::arrow::datatypes::SchemaRef;
@@ -22,22 +22,14 @@ use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::metrics::MetricsSet;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan};
 use object_store::ObjectStore;
-use tokio::sync::{RwLock, oneshot};
+use tokio::sync::oneshot;
 use url::Url;
 
 use staged::Staged;
 
-/// Each write holds a share until its files are published or removed.
-static WRITING: RwLock<()> = RwLock::const_new(());
-
-/// Gives the writes of dropped queries a few seconds to remove their unfinished files.
-pub async fn writes_settled() {
-    drop(tokio::time::timeout(Duration::from_secs(3), WRITING.write()).await);
-}
-
 /// The rule that puts each sink behind a staging store.
 #[derive(Debug)]
-pub struct AllOrNothing;
+pub(crate) struct AllOrNothing;
 
 impl PhysicalOptimizerRule for AllOrNothing {
     fn optimize(
@@ -92,16 +84,14 @@ impl DataSink for Sink {
     ) -> Result<u64> {
         let staged = Arc::new(Staged::default());
         let (succeeded, outcome) = oneshot::channel();
-        // A task of its own outlives a dropped query, and learns of that from the channels.
-        let ending = tokio::spawn({
-            let (staged, writing) = (Arc::clone(&staged), WRITING.read().await);
-            async move {
-                let _writing = writing;
-                let waiting: Option<oneshot::Sender<()>> = outcome.await.ok();
-                staged.end(|| waiting.as_ref().is_some_and(|waiting| !waiting.is_closed())).await
-            }
-        });
-        let written = self.0.sink().write_all(rows, &with_staging(task, staged)).await;
+        let staging = with_staging(task, Arc::clone(&staged));
+        let ending = crate::clean_up(async move {
+            let waiting: Option<oneshot::Sender<()>> = outcome.await.ok();
+            staged.end(|| waiting.as_ref().is_some_and(|waiting| !waiting.is_closed())).await
+        })
+        .await;
+        let written =
+            self.0.sink().write_all(partitions::checked(self.0.sink(), rows), &staging).await;
         let (waiting, _is_waiting) = oneshot::channel();
         match written {
             Ok(_) => drop(succeeded.send(waiting)),

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use futures::stream::{self, BoxStream};
-use futures::{FutureExt, StreamExt, future};
+use futures::{FutureExt, StreamExt, TryFutureExt, future};
 use object_store::path::Path;
 use object_store::{
     CopyOptions, Error, GetOptions, GetResult, ListResult, MultipartUpload, ObjectMeta,
@@ -21,7 +21,7 @@ const CONCURRENT_FILES: usize = 16;
 #[derive(Debug, Default)]
 pub(super) struct Staged {
     files: Mutex<Vec<Arc<File>>>,
-    /// Why an upload could not begin, which DataFusion's writers do not always pass on.
+    /// Why the store first refused an upload, which DataFusion's writers do not always pass on.
     refusal: Mutex<Option<Error>>,
 }
 
@@ -42,6 +42,13 @@ enum Content {
 impl Staged {
     pub fn in_front_of(self: &Arc<Self>, real: Arc<dyn ObjectStore>) -> Arc<dyn ObjectStore> {
         Arc::new(Store { real, staged: Arc::clone(self) })
+    }
+
+    /// Keeps `error`, and gives one that says the same.
+    fn refused(&self, error: Error) -> Error {
+        let source = error.to_string().into();
+        self.refusal.lock().get_or_insert(error);
+        Error::Generic { store: "upload", source }
     }
 
     /// Publishes all files, or none if one fails or they cease to be wanted.
@@ -103,13 +110,16 @@ impl File {
 const UNPUBLISHED: PutResult = PutResult { e_tag: None, version: None };
 
 #[derive(Debug)]
-struct Upload(Arc<File>);
+struct Upload(Arc<File>, Arc<Staged>);
 
 #[async_trait]
 impl MultipartUpload for Upload {
     fn put_part(&mut self, part: PutPayload) -> UploadPart {
         match &mut *self.0.content.lock() {
-            Some(Content::Uploaded(upload)) => return upload.put_part(part),
+            Some(Content::Uploaded(upload)) => {
+                let staged = Arc::clone(&self.1);
+                return upload.put_part(part).map_err(move |error| staged.refused(error)).boxed();
+            }
             Some(Content::Held(parts)) => parts.push(part),
             None => {}
         }
@@ -162,13 +172,9 @@ impl ObjectStore for Store {
             Ok(upload) => Content::Uploaded(upload),
             // A web server takes a file only whole.
             Err(Error::NotImplemented { .. }) => Content::Held(Vec::new()),
-            Err(error) => {
-                let source = error.to_string().into();
-                self.staged.refusal.lock().get_or_insert(error);
-                return Err(Error::Generic { store: "upload", source });
-            }
+            Err(error) => return Err(self.staged.refused(error)),
         };
-        Ok(Box::new(Upload(self.stage(path, content))))
+        Ok(Box::new(Upload(self.stage(path, content), Arc::clone(&self.staged))))
     }
 
     async fn get_opts(&self, path: &Path, options: GetOptions) -> Result<GetResult> {
