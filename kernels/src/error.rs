@@ -25,6 +25,9 @@ pub enum Error {
         /// The value's first bytes.
         head: Vec<u8>,
     },
+    /// A page of a Parquet file is corrupt, or cannot be read.
+    #[error("{0}")]
+    Page(String),
     /// An argument is out of range.
     #[error("{0}")]
     Argument(String),

@@ -20,6 +20,9 @@ pub mod encoding;
 /// For the `bytefusion` crate. It is no part of the API, and may change in any release.
 #[doc(hidden)]
 pub mod fusion;
+/// For the `bytefusion` crate. It is no part of the API, and may change in any release.
+#[doc(hidden)]
+pub mod pages;
 pub mod sketch;
 pub mod snappy;
 

@@ -89,8 +89,7 @@ impl<'w> SharedColumn<'w> {
         Self { device: Some((worker, column)), ..array.into() }
     }
 
-    /// What a kernel has written, of one of the [`bytes_result_type`](super::bytes_result_type)s.
-    /// Its NULL rows are empty.
+    /// What a kernel has written, of a type that [`bytes_array`] makes. Its NULL rows are empty.
     pub(crate) fn produced(
         data_type: DataType,
         worker: &'w Worker,

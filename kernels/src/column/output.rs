@@ -1,9 +1,11 @@
 use std::sync::Arc;
 
 use arrow_array::builder::make_view;
-use arrow_array::{Array, ArrayRef, BinaryViewArray, LargeBinaryArray, ListArray, StringArray};
-use arrow_buffer::{Buffer, NullBuffer, OffsetBuffer};
-use arrow_schema::{DataType, Field};
+use arrow_array::cast::AsArray;
+use arrow_array::types::{BinaryType, ByteArrayType, LargeBinaryType, LargeUtf8Type, Utf8Type};
+use arrow_array::{Array, ArrayRef, BinaryViewArray, GenericByteArray, ListArray, StringArray};
+use arrow_buffer::{ArrowNativeType, Buffer, NullBuffer, OffsetBuffer};
+use arrow_schema::{ArrowError, DataType, Field};
 
 use crate::{Error, Result};
 
@@ -50,8 +52,8 @@ pub(crate) fn check_text_length(bytes: u64) -> Result<()> {
     Ok(())
 }
 
-/// Wraps values that lie end to end in `data`, without a copy, as one of the
-/// [`bytes_result_type`]s.
+/// Wraps values that lie end to end in `data`, without a copy, as binary or text in any layout with
+/// offsets or views.
 pub(crate) fn bytes_array(
     data_type: &DataType,
     data: Vec<u8>,
@@ -59,11 +61,33 @@ pub(crate) fn bytes_array(
     nulls: Option<NullBuffer>,
 ) -> Result<ArrayRef> {
     let data = Buffer::from_vec(data);
-    if *data_type == DataType::LargeBinary {
-        let offsets = OffsetBuffer::new(offsets.iter().map(|&offset| offset as i64).collect());
-        return Ok(Arc::new(LargeBinaryArray::try_new(offsets, data, nulls)?));
+    match data_type {
+        DataType::Binary => offset_array::<BinaryType>(data, offsets, nulls),
+        DataType::LargeBinary => offset_array::<LargeBinaryType>(data, offsets, nulls),
+        DataType::Utf8 => offset_array::<Utf8Type>(data, offsets, nulls),
+        DataType::LargeUtf8 => offset_array::<LargeUtf8Type>(data, offsets, nulls),
+        DataType::Utf8View => {
+            let views = view_array(&data, offsets, nulls, MAX_OFFSET)?.as_binary_view().clone();
+            let is_text = simdutf8::basic::from_utf8(&data)
+                .is_ok_and(|text| offsets.iter().all(|&at| text.is_char_boundary(at as usize)));
+            Ok(Arc::new(match is_text {
+                // SAFETY: each value lies between two character boundaries of valid UTF-8.
+                true => unsafe { views.to_string_view_unchecked() },
+                false => views.to_string_view()?,
+            }))
+        }
+        _ => view_array(&data, offsets, nulls, MAX_OFFSET),
     }
-    view_array(&data, offsets, nulls, MAX_OFFSET)
+}
+
+fn offset_array<T: ByteArrayType>(
+    data: Buffer,
+    offsets: &[u64],
+    nulls: Option<NullBuffer>,
+) -> Result<ArrayRef> {
+    T::Offset::from_usize(data.len()).ok_or(ArrowError::OffsetOverflowError(data.len()))?;
+    let offsets = offsets.iter().map(|&offset| T::Offset::usize_as(offset as usize));
+    Ok(Arc::new(GenericByteArray::<T>::try_new(OffsetBuffer::new(offsets.collect()), data, nulls)?))
 }
 
 /// Checks that BinaryView can hold a value of this length.
@@ -136,8 +160,6 @@ pub(crate) fn list_array(
 
 #[cfg(test)]
 mod tests {
-    use arrow_array::cast::AsArray;
-
     use super::*;
 
     #[test]

@@ -43,6 +43,11 @@ impl Grid {
         Self { teams, lanes, team_shared_bytes: 0 }
     }
 
+    /// For a kernel in which all warps of a block work together.
+    pub fn of_blocks(blocks: usize) -> Self {
+        Self::new(blocks * (BLOCK_THREADS / WARP_LANES), WARP_LANES)
+    }
+
     /// Gives each team shared memory, widening the teams until a block's worth fits.
     pub fn with_shared(mut self, team_shared_bytes: usize) -> Self {
         self.team_shared_bytes = team_shared_bytes;

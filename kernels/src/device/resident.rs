@@ -3,6 +3,7 @@
 use parking_lot::Mutex;
 
 use super::driver::{Address, Allocation};
+use super::staging::from_parts;
 use super::{Gpu, Worker};
 use crate::Result;
 
@@ -33,10 +34,9 @@ impl Resident {
         let given = given();
         let copy = Allocation::new(computed_bytes + given.len())?;
         let address = copy.address;
+        let fill = from_parts(given.len(), [&given[..]].into_iter());
         // SAFETY: the allocation has aligned room there, and freeing it would wait for the copy.
-        unsafe {
-            worker.send(address + computed_bytes as u64, given.len(), [&given[..]].into_iter())
-        }?;
+        unsafe { worker.send(address + computed_bytes as u64, given.len(), fill) }?;
         compute(address)?;
         // Other workers' streams do not wait for this one.
         worker.wait()?;

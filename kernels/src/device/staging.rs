@@ -73,21 +73,20 @@ impl Staging {
         Ok(())
     }
 
-    /// Queues the copying of `parts`, which total `bytes`, to consecutive addresses from `to`.
-    /// The parts are no longer needed when this returns.
+    /// Queues the copying of `bytes` to consecutive addresses from `to`. `fill` writes them into one
+    /// slot after another.
     ///
     /// # Safety
     /// `to` is aligned to 16 and has room for `bytes` until the stream is finished. `copy` is
     /// [`COPY`].
-    pub unsafe fn upload<'a>(
+    pub unsafe fn upload(
         &mut self,
         copy: Function,
         to: Address,
         bytes: usize,
-        mut parts: impl Iterator<Item = &'a [u8]>,
+        mut fill: impl FnMut(&mut [u8]) -> Result<()>,
     ) -> Result<()> {
         let step = even_step(bytes);
-        let mut part: &[u8] = &[];
         for start in (0..bytes).step_by(step) {
             let slot = self.next;
             match self.free[slot] {
@@ -97,19 +96,7 @@ impl Staging {
             }
             let length = step.min(bytes - start);
             // SAFETY: the slot has `length` bytes, and the GPU is done with it.
-            let mut room = unsafe { slice::from_raw_parts_mut(self.slot(slot), length) };
-            while !room.is_empty() {
-                if part.is_empty() {
-                    part = parts.next().expect("the parts total `bytes`");
-                }
-                let (taken, filled);
-                (taken, part) = part.split_at(part.len().min(room.len()));
-                (filled, room) = room.split_at_mut(taken.len());
-                match bytes < CACHED_UPLOAD_BYTES {
-                    true => copy_past_cache(filled, taken),
-                    false => filled.copy_from_slice(taken),
-                }
-            }
+            fill(unsafe { slice::from_raw_parts_mut(self.slot(slot), length) })?;
             // SAFETY: the caller vouches for `to`, and the slot is not written until it is free.
             unsafe { self.copy(copy, to + start as u64, self.slot(slot) as Address, length) }?;
             self.free[slot] = Free::AfterStream;
@@ -178,6 +165,29 @@ impl Staging {
         let arguments = (to, from, bytes as u64);
         // SAFETY: the kernel touches exactly the two ranges.
         unsafe { Grid::new(warps, WARP_LANES).launch(self.queue(), copy, arguments) }
+    }
+}
+
+/// Fills slots with `parts`, which total `bytes`.
+pub(super) fn from_parts<'a>(
+    bytes: usize,
+    mut parts: impl Iterator<Item = &'a [u8]>,
+) -> impl FnMut(&mut [u8]) -> Result<()> {
+    let mut part: &[u8] = &[];
+    move |mut room| {
+        while !room.is_empty() {
+            if part.is_empty() {
+                part = parts.next().expect("the parts total `bytes`");
+            }
+            let (taken, filled);
+            (taken, part) = part.split_at(part.len().min(room.len()));
+            (filled, room) = room.split_at_mut(taken.len());
+            match bytes < CACHED_UPLOAD_BYTES {
+                true => copy_past_cache(filled, taken),
+                false => filled.copy_from_slice(taken),
+            }
+        }
+        Ok(())
     }
 }
 

@@ -8,7 +8,7 @@ use bytemuck::Pod;
 use super::driver::{Address, Allocation, Entered};
 use super::kernel::Arguments;
 use super::pool::Station;
-use super::staging::COPY;
+use super::staging::{COPY, from_parts};
 use super::{Gpu, Grid, Kernel};
 use crate::{Error, Result};
 
@@ -158,24 +158,33 @@ impl Worker {
         bytes: usize,
         parts: impl Iterator<Item = &'a [u8]>,
     ) -> Result<DeviceBuffer<'_, u8>> {
+        self.upload_with(bytes, from_parts(bytes, parts))
+    }
+
+    /// A buffer of `bytes`, which `fill` writes straight into pinned memory, a part with each call.
+    pub fn upload_with(
+        &self,
+        bytes: usize,
+        fill: impl FnMut(&mut [u8]) -> Result<()>,
+    ) -> Result<DeviceBuffer<'_, u8>> {
         let buffer = self.allocate(bytes)?;
         // SAFETY: the buffer is aligned and this long.
-        unsafe { self.send(buffer.address, bytes, parts) }?;
+        unsafe { self.send(buffer.address, bytes, fill) }?;
         self.uploaded_bytes.update(|total| total + bytes as u64);
         Ok(buffer)
     }
 
     /// # Safety
     /// `to` is aligned to 16, and has room for `bytes` until the worker's launches are done.
-    pub(super) unsafe fn send<'a>(
+    pub(super) unsafe fn send(
         &self,
         to: Address,
         bytes: usize,
-        parts: impl Iterator<Item = &'a [u8]>,
+        fill: impl FnMut(&mut [u8]) -> Result<()>,
     ) -> Result<()> {
         let copy = self.gpu.function(&COPY)?;
         // SAFETY: the caller vouches for `to`.
-        unsafe { self.station().staging.upload(copy, to, bytes, parts) }
+        unsafe { self.station().staging.upload(copy, to, bytes, fill) }
     }
 
     /// Waits for all launches, and appends the buffer to `out`.

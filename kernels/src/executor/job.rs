@@ -35,6 +35,11 @@ pub(crate) trait Job<const N: usize> {
         rows: Range<usize>,
     ) -> Result<()>;
 
+    /// The size of any input that is in no column, and that the job reads by itself.
+    fn own_input_bytes(&self, _rows: Range<usize>) -> usize {
+        0
+    }
+
     /// False for rows on which `auto` should not even time the GPU.
     fn gpu_can_win(&self, _rows: Range<usize>) -> bool {
         true
@@ -55,7 +60,8 @@ pub(super) struct Work<'a, J, const N: usize> {
 
 impl<J: Job<N>, const N: usize> Work<'_, J, N> {
     pub fn input_bytes(&self, rows: Range<usize>) -> usize {
-        self.input.iter().map(|values| values.bytes(rows.clone())).sum()
+        let columns = self.input.iter().map(|values| values.bytes(rows.clone()));
+        columns.sum::<usize>() + self.job.own_input_bytes(rows)
     }
 
     /// The work in `rows`, in bytes of a single pass. A core takes about a nanosecond for each.
@@ -67,7 +73,8 @@ impl<J: Job<N>, const N: usize> Work<'_, J, N> {
     pub fn footprint(&self, rows: Range<usize>) -> usize {
         let columns = (self.input.iter().filter(|_| !self.is_uploaded))
             .map(|values| DeviceColumn::footprint(rows.len(), values.bytes(rows.clone())));
-        let own = self.job.device_bytes(rows.clone(), self.input[0].bytes(rows.clone()));
+        let bytes = self.input.first().map_or(0, |values| values.bytes(rows.clone()));
+        let own = self.job.device_bytes(rows.clone(), bytes);
         columns.sum::<usize>() + own + Worker::OVERHEAD_BYTES
     }
 

@@ -9,6 +9,7 @@
 //! would not. After any error, the caller runs the calls one by one for the real outcome.
 
 mod forecast;
+mod paged;
 mod spread;
 
 use std::ops::Range;
@@ -17,6 +18,7 @@ use std::time::Instant;
 use arrow_array::ArrayRef;
 
 pub use forecast::Forecast;
+pub use paged::PagedFusion;
 
 pub use crate::bytes::plane::bit_plane_shared;
 pub use crate::column::SharedColumn;
@@ -34,6 +36,16 @@ const CACHED_BYTES: u64 = 512 << 10;
 /// takes its rows in several turns.
 const ROOM_PER_ROW: usize = 256;
 const ROOM_PER_PIECE: usize = 256 << 10;
+
+/// All that the calls may need.
+const CALL_MODULES: &[&Module] = &[
+    &snappy::gpu::MODULE,
+    &bytes::gpu::MODULE,
+    &bytes::stats::gpu::MODULE,
+    &bytes::signatures::gpu::MODULE,
+    &encoding::gpu::MODULE,
+    &sketch::sketching::MODULE,
+];
 
 /// Calls on one batch.
 pub struct Fusion<'a> {
@@ -206,13 +218,7 @@ impl<W: Fn(&mut Piece, &SharedColumn) -> Result<T>, T> Fused<'_, W, T> {
 impl<W: Fn(&mut Piece, &SharedColumn) -> Result<T>, T> Job<1> for Fused<'_, W, T> {
     const MODULE: &'static Module = &snappy::gpu::MODULE;
 
-    const MORE_MODULES: &'static [&'static Module] = &[
-        &bytes::gpu::MODULE,
-        &bytes::stats::gpu::MODULE,
-        &bytes::signatures::gpu::MODULE,
-        &encoding::gpu::MODULE,
-        &sketch::sketching::MODULE,
-    ];
+    const MORE_MODULES: &'static [&'static Module] = CALL_MODULES;
 
     /// Only half of it is data.
     const PIECE_BYTES: usize = 128 << 20;

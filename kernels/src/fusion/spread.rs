@@ -48,6 +48,17 @@ pub(super) fn cut(
     })
 }
 
+/// Like [`cut`] for all rows, but before each that would take a part past `bytes`.
+pub(super) fn cut_within(sizes: &[u64], bytes: u64) -> impl Iterator<Item = Range<usize>> {
+    let mut rows = 0..sizes.len() - 1;
+    std::iter::from_fn(move || {
+        let start = rows.clone().next()?;
+        let within = sizes[start + 1..].partition_point(|&size| size - sizes[start] <= bytes);
+        rows.start += within.max(1);
+        Some(start..rows.start)
+    })
+}
+
 /// What `work` gives for each part of the rows, in order.
 pub(super) fn in_parts<T: Send>(
     sizes: &[u64],
@@ -103,6 +114,8 @@ mod tests {
     fn parts_cover_the_rows_and_end_at_the_size() {
         let parts: Vec<_> = cut(&[0, 1, 2, 50, 50, 53, 59, 70, 70], 1..8, 10).collect();
         assert_eq!(parts, [1..3, 3..7, 7..8]);
+        let parts: Vec<_> = cut_within(&[0, 1, 2, 50, 50, 53, 60, 70, 70], 10).collect();
+        assert_eq!(parts, [0..2, 2..3, 3..6, 6..8]);
     }
 
     #[test]

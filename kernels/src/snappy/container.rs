@@ -89,6 +89,13 @@ pub(super) fn for_each_piece(
     }
 }
 
+/// The piece of a raw block of `bytes`, given only the `head` that holds its length.
+pub(super) fn block_from_head(head: &[u8], bytes: usize) -> Result<Piece, Damage> {
+    let mut input = Cursor::new(head);
+    let decoded_bytes = input.varint()?;
+    Cursor { end: bytes, ..input }.piece(Content::Block { start: 0 }, decoded_bytes)
+}
+
 fn framed(
     mut input: Cursor,
     mut visit: impl FnMut(Piece) -> Result<(), Damage>,
@@ -280,7 +287,7 @@ impl<'a> Cursor<'a> {
     /// All the rest as a piece, unless it is too short to reach its length.
     #[inline(always)]
     fn piece(self, content: Content, decoded_bytes: usize) -> Result<Piece, Damage> {
-        let (declared, body_bytes) = (decoded_bytes as u64, self.rest().len());
+        let (declared, body_bytes) = (decoded_bytes as u64, self.end - self.at);
         // The densest element turns 3 bytes into 64.
         if declared > 64 * body_bytes as u64 / 3 {
             let at = if let Content::Block { start } = content { start } else { self.at };

@@ -6,8 +6,7 @@ use super::checksum::Crc;
 use super::container::{self, Content};
 use crate::Result;
 use crate::device::{
-    DeviceBuffer, DeviceColumn, Grid, Kernel, Module, PADDING_BYTES, WARP_LANES, Worker,
-    cuda_constant,
+    DeviceBuffer, Grid, Kernel, Module, PADDING_BYTES, WARP_LANES, Worker, cuda_constant,
 };
 
 pub(crate) static MODULE: Module =
@@ -89,7 +88,7 @@ pub(super) fn scratch_bytes(piece: &container::Piece) -> usize {
 }
 
 #[derive(Default)]
-pub(super) struct PieceList {
+pub(crate) struct PieceList {
     pieces: Vec<Piece>,
     spans: Vec<CheckedSpan>,
     large: Vec<Large>,
@@ -105,7 +104,7 @@ impl PieceList {
     /// Adds a piece of the value that starts at `value` in the input column. Its bytes go to
     /// `output` in the output column.
     #[inline]
-    pub fn push(&mut self, piece: &container::Piece, value: u64, output: u64) {
+    pub(super) fn push(&mut self, piece: &container::Piece, value: u64, output: u64) {
         let (index, shares) = (self.pieces.len() as u32, Shares::of(piece));
         self.pieces.push(Piece {
             input: value + piece.body.start as u64,
@@ -135,7 +134,7 @@ impl PieceList {
     pub unsafe fn upload<'w>(
         mut self,
         worker: &'w Worker,
-        input: &DeviceColumn,
+        input: &DeviceBuffer<u8>,
         output: &DeviceBuffer<u8>,
     ) -> Result<Decoding<'w>> {
         if !self.spans.is_empty() {
@@ -148,7 +147,7 @@ impl PieceList {
         let cuts = worker.allocate(self.totals.first_fragment as usize)?;
         Ok(Decoding {
             pieces: [
-                input.data::<u8>().address(),
+                input.address(),
                 output.address(),
                 worker.upload(&self.pieces)?.address(),
                 verdicts.address(),
@@ -170,7 +169,7 @@ impl PieceList {
 }
 
 /// A list of pieces on the device.
-pub(super) struct Decoding<'w> {
+pub(crate) struct Decoding<'w> {
     worker: &'w Worker,
     /// `Pieces` and `Splitting` in snappy.cu.
     pieces: [u64; 4],

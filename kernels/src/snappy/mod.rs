@@ -2,6 +2,7 @@
 //!
 //! A format is one [`Format`] for the whole array, or a [`Choice`] with one for each row.
 
+pub(crate) mod block;
 mod checksum;
 mod container;
 mod cpu;

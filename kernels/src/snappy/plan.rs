@@ -131,7 +131,7 @@ impl<'a> Plan<'a> {
         assert_eq!(input.bytes(), self.values.bytes(rows.clone()));
         assert_eq!(output.len(), self.room_bytes(rows) + PADDING_BYTES);
         // SAFETY: the pieces lie inside their rows, and fill exactly the room of each.
-        Ok((unsafe { list.upload(worker, input, output) }?, owners))
+        Ok((unsafe { list.upload(worker, &input.data(), output) }?, owners))
     }
 
     /// Room for the decoded `rows`, and their pieces as the headers show them.

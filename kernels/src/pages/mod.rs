@@ -1,0 +1,89 @@
+//! The pages of a flat BYTE_ARRAY column of a Parquet file, read as a column on either device.
+//!
+//! The caller has read the page headers. Levels and dictionary indices are small, so the host reads
+//! them for both devices, and learns which value each wanted row *picks*. The values themselves lie
+//! in [`Block`]s, each with its length before it. The device that runs the calls decompresses a
+//! block, follows the lengths, and packs the picked values into a column.
+
+mod block;
+pub(crate) mod cpu;
+pub(crate) mod gpu;
+mod page;
+mod runs;
+
+use std::ops::Range;
+
+use arrow_array::ArrayRef;
+use arrow_schema::DataType;
+
+pub use block::{Block, Storage, corrupt};
+pub use page::{Dictionary, Levels, Page};
+
+use crate::{Error, Result};
+
+/// Consecutive pages, of any number of column chunks. Their wanted rows make up one column.
+pub struct Pages {
+    list: Vec<Page>,
+    data_type: DataType,
+    /// The wanted rows before each page, and last all of them.
+    rows: Vec<usize>,
+    /// The same for [`Page::size`].
+    sizes: Vec<usize>,
+}
+
+fn running_total(items: impl Iterator<Item = usize>) -> Vec<usize> {
+    let ends = items.scan(0, |end, item| {
+        *end += item;
+        Some(*end)
+    });
+    std::iter::once(0).chain(ends).collect()
+}
+
+impl Pages {
+    /// The type is binary or text, with offsets or views. Text must be valid UTF-8.
+    pub fn new(list: Vec<Page>, data_type: DataType) -> Self {
+        let rows = running_total(list.iter().map(Page::wanted_rows));
+        let sizes = running_total(list.iter().map(Page::size));
+        Self { list, data_type, rows, sizes }
+    }
+
+    /// Decodes them on the CPU, and calls `visit` with the rows a few at a time, and their place.
+    /// If that returns false, it stops with an error.
+    pub fn for_each_array(
+        &self,
+        mut visit: impl FnMut(Range<usize>, ArrayRef) -> bool,
+    ) -> Result<()> {
+        let stopped = || Error::Page("the reading of pages was stopped".into());
+        cpu::read(self, self.all(), |rows, array| {
+            visit(rows, array).then_some(()).ok_or_else(stopped)
+        })
+    }
+
+    /// How many there are.
+    pub fn count(&self) -> usize {
+        self.list.len()
+    }
+
+    pub(crate) fn all(&self) -> Range<usize> {
+        0..self.list.len()
+    }
+
+    /// Where the wanted rows of some pages are in the column.
+    pub(crate) fn rows(&self, pages: Range<usize>) -> Range<usize> {
+        self.rows[pages.start]..self.rows[pages.end]
+    }
+
+    /// About how many bytes of values some pages stand for.
+    pub(crate) fn size(&self, pages: Range<usize>) -> usize {
+        self.sizes[pages.end] - self.sizes[pages.start]
+    }
+
+    fn is_text(&self) -> bool {
+        matches!(self.data_type, DataType::Utf8 | DataType::LargeUtf8 | DataType::Utf8View)
+    }
+
+    /// The block that has the value of a row.
+    fn block_of(&self, row: usize) -> &Block {
+        self.list[self.rows.partition_point(|&first| first <= row) - 1].value_block()
+    }
+}
