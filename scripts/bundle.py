@@ -14,7 +14,8 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 
 # What the programs read at run time.
-FILES = ["README.md", "docs", "kernels/src", "scripts/gpu-check.sh", "sql", "tests/slt"]
+FILES = ["README.md", "docs", "kernels/src", "scripts/gpu-check.sh", "sql"]
+FILES += ["tests/parquet", "tests/slt"]
 
 # By Cargo's name for the target, and whether it is built as a test.
 PROGRAMS = {

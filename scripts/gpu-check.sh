@@ -42,6 +42,8 @@ sanitize() {
     --skip gpu:: --skip gibibytes --skip equihash_144 --skip equihash_200
   # initcheck reports false errors while several threads allocate and free.
   under sql memcheck initcheck -- fusion:: --skip shared_by_threads --skip small_device_memory
+  under sql memcheck racecheck synccheck -- pages::damage pages::generated pages::writers \
+    --skip large_chunks --skip small_device_memory
 }
 
 bench() {

@@ -19,6 +19,7 @@ pub struct Settings {
     pub(crate) kernels: Options,
     pub(crate) skip_unreadable: bool,
     fusion: bool,
+    pub(crate) parquet_pages: bool,
     pub(crate) readers: bool,
     pub(crate) optimizer_rules: bool,
 }
@@ -30,6 +31,7 @@ impl Default for Settings {
             kernels: Options::default(),
             skip_unreadable: false,
             fusion: true,
+            parquet_pages: true,
             readers: true,
             optimizer_rules: true,
         }
@@ -92,6 +94,12 @@ impl Settings {
         self
     }
 
+    /// Whether fused calls read a Parquet column from its pages. By default they do.
+    pub fn with_parquet_pages(mut self, pages: bool) -> Self {
+        self.parquet_pages = pages;
+        self
+    }
+
     /// Leaves out the readers, for an app that serves untrusted SQL. No statement can undo this.
     pub fn without_readers(mut self) -> Self {
         self.readers = false;
@@ -139,7 +147,7 @@ struct Setting {
     set: fn(&mut Settings, &str) -> Result<(), String>,
 }
 
-const SETTINGS: [Setting; 6] = [
+const SETTINGS: [Setting; 7] = [
     Setting {
         name: "device",
         description: "`auto` uses the GPU where it is faster, and the CPU when there is none or it \
@@ -192,6 +200,13 @@ const SETTINGS: [Setting; 6] = [
         description: "Whether calls on one column are computed together, and each only once.",
         get: |settings| settings.fusion.to_string(),
         set: |settings, value| parse_switch(value).map(|fusion| settings.fusion = fusion),
+    },
+    Setting {
+        name: "parquet_pages",
+        description: "Whether a Parquet column that only bytefusion's functions use is read from \
+            its pages, which a GPU then gets still compressed. It needs `fusion`.",
+        get: |settings| settings.parquet_pages.to_string(),
+        set: |settings, value| parse_switch(value).map(|pages| settings.parquet_pages = pages),
     },
 ];
 

@@ -21,6 +21,8 @@ use datafusion::logical_expr::{AggregateUDF, Expr, ScalarUDF};
 
 use adapter::{Bindable, Scalar};
 pub(crate) use bits::HAMMING;
+#[cfg(feature = "parquet")]
+pub(crate) use fused::PagedCall;
 pub(crate) use fused::{Call, ProgramBuilder, is_fusible_aggregate, is_small, only_shrinks};
 pub(crate) use sketch::{compares_sketches, measure_of};
 

@@ -2,6 +2,8 @@
 
 mod early_calls;
 mod fusion;
+#[cfg_attr(not(feature = "parquet"), path = "pages/absent.rs")]
+mod pages;
 mod similarity;
 
 use std::sync::Arc;

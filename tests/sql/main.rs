@@ -22,6 +22,8 @@ mod fusion;
 mod join;
 mod manual;
 mod outside;
+#[cfg(feature = "parquet")]
+mod pages;
 mod properties;
 mod read_blob;
 mod read_records;

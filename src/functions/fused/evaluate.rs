@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use bytefusion_kernels::fusion::{Forecast, Fusion, Piece, SharedColumn};
+use bytefusion_kernels::fusion::{Forecast, Fusion, Outcome, Piece, SharedColumn};
 use bytefusion_kernels::{self as kernels, is_bytes};
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, StructArray};
 use datafusion::arrow::compute::concat;
@@ -43,10 +43,15 @@ impl Program {
             let results = self.in_pieces(session, subject, values);
             results.inspect_err(|error| log::debug!("{}: {error}; not fusing", self.name)).ok()
         });
-        let mut results = match in_pieces {
+        let results = match in_pieces {
             Some(arrays) => arrays.into_iter().map(ColumnarValue::Array).collect(),
             None => self.one_by_one(session, values, rows)?,
         };
+        self.result_of(results, rows)
+    }
+
+    /// The only output, or a struct of all.
+    pub fn result_of(&self, mut results: Vec<ColumnarValue>, rows: usize) -> Result<ColumnarValue> {
         match &self.result {
             DataType::Struct(fields) if results.len() > 1 => {
                 let arrays = results.into_iter().map(|result| result.into_array(rows));
@@ -86,15 +91,19 @@ impl Program {
     fn subject<'a>(&self, values: &'a [ColumnarValue]) -> Option<&'a ArrayRef> {
         let ColumnarValue::Array(subject) = &values[0] else { return None };
         let is_dictionary = subject.as_any_dictionary_opt().is_some();
-        let is_plain = |step: &Step| match step.function {
-            Function::Scalar(scalar) => scalar.runs_with(&values[step.arguments.clone()]),
-            Function::Partial { .. } => true,
-        };
         (is_bytes(subject.data_type())
             && !is_dictionary
             && !subject.is_empty()
-            && self.steps.iter().all(is_plain))
+            && self.runs_in_pieces(values))
         .then_some(subject)
+    }
+
+    /// Whether the other arguments let each step run.
+    pub fn runs_in_pieces(&self, values: &[ColumnarValue]) -> bool {
+        self.steps.iter().all(|step| match step.function {
+            Function::Scalar(scalar) => scalar.runs_with(&values[step.arguments.clone()]),
+            Function::Partial { .. } => true,
+        })
     }
 
     fn in_pieces(
@@ -111,10 +120,27 @@ impl Program {
             input: subject,
             forecast: self.forecast(subject, values)?,
         };
-        let outcome = fusion.run(|piece, column| {
-            let mut outputs = vec![None; self.outputs.len()];
-            self.read(None, column, values, piece, &mut outputs).map(|()| outputs)
-        })?;
+        let outcome = fusion.run(|piece, column| self.on_piece(piece, column, values))?;
+        self.joined_outputs(session, outcome)
+    }
+
+    /// The outputs for one piece.
+    pub fn on_piece(
+        &self,
+        piece: &mut Piece,
+        column: &SharedColumn,
+        values: &[ColumnarValue],
+    ) -> kernels::Result<Vec<Option<ArrayRef>>> {
+        let mut outputs = vec![None; self.outputs.len()];
+        self.read(None, column, values, piece, &mut outputs).map(|()| outputs)
+    }
+
+    /// The outputs for all pieces, whose work is then counted.
+    pub fn joined_outputs(
+        &self,
+        session: &SessionOptions,
+        outcome: Outcome<Vec<Option<ArrayRef>>>,
+    ) -> kernels::Result<Vec<ArrayRef>> {
         let output = |place: usize| {
             joined(
                 &outcome

@@ -3,6 +3,8 @@
 //! Any function can be part of one. `roles` lists the few things that are known about some.
 
 mod evaluate;
+#[cfg(feature = "parquet")]
+mod paged;
 mod program;
 mod roles;
 
@@ -14,6 +16,8 @@ use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
 use datafusion::physical_expr::expressions::Literal;
 use datafusion::physical_expr::{PhysicalExprRef as Expr, ScalarFunctionExpr};
 
+#[cfg(feature = "parquet")]
+pub(crate) use paged::PagedCall;
 pub(crate) use program::ProgramBuilder;
 pub(crate) use roles::{Function, is_fusible_aggregate, is_small, only_shrinks};
 

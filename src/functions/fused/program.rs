@@ -16,7 +16,7 @@ use crate::session::SessionOptions;
 
 /// A tree of calls on the function's first argument. It gives the result of one of them, or a
 /// struct of several.
-#[derive(Debug, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub(super) struct Program {
     pub name: String,
     /// Each after its subject, and otherwise in the order of the plan that they came from.
@@ -28,7 +28,7 @@ pub(super) struct Program {
     signature: Signature,
 }
 
-#[derive(Debug, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub(super) struct Step {
     pub function: Function,
     /// The step whose result it reads, or else it reads the first argument.

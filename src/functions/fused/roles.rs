@@ -140,6 +140,12 @@ impl Function {
         PRODUCERS.iter().find(|producer| self.is(producer.function))
     }
 
+    /// Whether it leaves more bytes on the GPU than it reads.
+    #[cfg(feature = "parquet")]
+    pub(super) fn may_grow(self) -> bool {
+        self.producer().is_some_and(|producer| producer.forecast.is_some())
+    }
+
     pub(super) fn forecast(self, forecast: &mut Forecast, arguments: &Arguments) -> Result<()> {
         self.producer()
             .and_then(|producer| producer.forecast)

@@ -10,8 +10,8 @@ use datafusion::physical_expr_common::physical_expr::is_volatile;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateInputMode, PhysicalGroupBy};
 
 use super::Plan;
+use super::built::Built;
 use super::expressions::{fuse_chains, with_columns};
-use super::layers::Built;
 use super::values::{Runs, Values};
 use crate::functions::{Call, is_fusible_aggregate};
 
@@ -45,8 +45,8 @@ pub(super) struct Aggregate<'a> {
 }
 
 impl<'a> Aggregate<'a> {
-    /// One of our aggregates does its work on the batch as a call, if that can be fused with others
-    /// or `is_spread` over threads.
+    /// One of our aggregates does its work on the batch as a call, if that can be fused with others,
+    /// reads pages or `is_spread` over threads.
     pub fn new(
         old: &'a AggregateExec,
         columns: &[Expr],
@@ -109,10 +109,10 @@ impl<'a> Aggregate<'a> {
                 Runs::Certainly => {
                     is_spread
                         || calls.iter().filter(|other| &other.arguments[0] == subject).count() > 1
-                        || values
-                            .find(subject)
-                            .and_then(|subject| values.group_to_join(&call, subject, runs))
-                            .is_some()
+                        || values.find(subject).is_some_and(|subject| {
+                            values.paged.contains(&subject)
+                                || values.group_to_join(&call, subject, runs).is_some()
+                        })
                 }
             };
             if pays {

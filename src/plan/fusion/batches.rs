@@ -59,7 +59,7 @@ impl Batches {
     }
 }
 
-fn as_dealer(plan: &Plan) -> Option<&RepartitionExec> {
+pub(super) fn as_dealer(plan: &Plan) -> Option<&RepartitionExec> {
     plan.downcast_ref::<RepartitionExec>().filter(|node| {
         matches!(node.partitioning(), Partitioning::RoundRobinBatch(_)) && !node.preserve_order()
     })

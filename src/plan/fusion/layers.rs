@@ -8,15 +8,20 @@ use datafusion::common::config::ConfigOptions;
 use datafusion::error::Result;
 use datafusion::functions::core::get_field;
 use datafusion::physical_expr::expressions::{CaseExpr, Column, lit};
+use datafusion::physical_expr::projection::ProjectionExpr;
 use datafusion::physical_expr::{PhysicalExprRef as Expr, ScalarFunctionExpr};
+use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::filter::{FilterExec, FilterExecBuilder};
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::{ExecutionPlan, replace_children_if_necessary};
 
 use super::Plan;
-use super::expressions::{column_numbers, fuse_chains, with_columns};
+use super::batches::as_dealer;
+use super::built::Built;
+use super::expressions::{column_numbers, fuse_chains};
 use super::values::{Group, Place, Source, Values};
 use crate::functions::ProgramBuilder;
+use crate::plan::pages::PagedScan;
 
 /// The node that ends a stage.
 pub(super) enum Gate {
@@ -38,6 +43,12 @@ impl Gate {
 enum Layer<'a> {
     /// Values with their numbers.
     Compute(Vec<(usize, Expr)>),
+    /// A value that takes the place of the paged input that it is computed from.
+    Pages {
+        input: usize,
+        value: usize,
+        call: Expr,
+    },
     Gate(&'a Gate),
 }
 
@@ -50,28 +61,8 @@ pub(super) struct Layers<'a> {
     /// Those of the values, and then of the structs that fused functions give.
     names: Vec<String>,
     levels: HashMap<usize, Level>,
-    layers: BTreeMap<Level, Layer<'a>>,
-}
-
-/// A plan, and the value in each of its columns.
-pub(super) struct Built {
-    pub plan: Plan,
-    columns: Vec<usize>,
-}
-
-impl Built {
-    /// An expression over values as one over the plan's columns.
-    pub fn resolve(&self, expr: &Expr) -> Result<Expr> {
-        let schema = self.plan.schema();
-        with_columns(expr, |value| {
-            let index = self.index(value);
-            Arc::new(Column::new(schema.field(index).name(), index))
-        })
-    }
-
-    fn index(&self, value: usize) -> usize {
-        self.columns.iter().position(|&held| held == value).expect("a needed value is carried")
-    }
+    /// The layers of paged inputs are told apart by their value, and follow the level's projection.
+    layers: BTreeMap<(Level, Option<usize>), Layer<'a>>,
 }
 
 impl<'a> Layers<'a> {
@@ -100,7 +91,7 @@ impl<'a> Layers<'a> {
             new.add_group(group, &read, threads[group.place.stage])?;
         }
         for (stage, gate) in gates.iter().enumerate() {
-            new.layers.insert((stage, usize::MAX), Layer::Gate(gate));
+            new.layers.insert(((stage, usize::MAX), None), Layer::Gate(gate));
         }
         Ok(new)
     }
@@ -128,7 +119,7 @@ impl<'a> Layers<'a> {
     fn add(&mut self, level: Level, value: usize, expr: Expr) -> Result<()> {
         let expr = fuse_chains(expr, self.config)?;
         if let Layer::Compute(layer) =
-            self.layers.entry(level).or_insert(Layer::Compute(Vec::new()))
+            self.layers.entry((level, None)).or_insert(Layer::Compute(Vec::new()))
         {
             layer.push((value, expr));
         }
@@ -138,11 +129,17 @@ impl<'a> Layers<'a> {
     fn add_group(&mut self, group: &Group, read: &BTreeSet<usize>, threads: usize) -> Result<()> {
         let (values, members) = (self.values, &group.members);
         let level = self.level(members[0]);
-        if members.len() == 1 && threads == 1 {
+        let is_paged = values.paged.contains(&group.root);
+        if members.len() == 1 && threads == 1 && !is_paged {
             let expr = guarded(values, Arc::clone(values.call(members[0]).1), group.place)?;
             return self.add(level, members[0], expr);
         }
-        let mut program = ProgramBuilder::new(values.column(group.root));
+        // A row without an address is neither read nor computed, which is all that a guard asks.
+        let (mut subject, mut place) = (values.column(group.root), group.place);
+        if is_paged {
+            (subject, place.guard) = (guarded(values, subject, place)?, None);
+        }
+        let mut program = ProgramBuilder::new(subject);
         let mut outputs = Vec::new();
         for (step, &member) in members.iter().enumerate() {
             let (call, _) = values.call(member);
@@ -150,15 +147,24 @@ impl<'a> Layers<'a> {
             program.push(call, members.iter().position(|&member| Some(member) == subject));
             outputs.extend((read.contains(&member) || step == members.len() - 1).then_some(step));
         }
-        let fused = program.finish(outputs.clone(), threads, self.config);
-        let whole = guarded(values, Arc::clone(&fused), group.place)?;
+        let fused =
+            program.finish(outputs.clone(), if is_paged { 1 } else { threads }, self.config);
+        let call = guarded(values, Arc::clone(&fused), place)?;
+        let add = |layers: &mut Self, level, value| {
+            if !is_paged {
+                return layers.add(level, value, call);
+            }
+            let pages = Layer::Pages { input: group.root, value, call };
+            layers.layers.insert((level, Some(value)), pages);
+            Ok(())
+        };
         if let [only] = outputs[..] {
-            return self.add(level, members[only], whole);
+            return add(self, level, members[only]);
         }
 
         let number = self.names.len();
         self.names.push(format!("fused_{}", number + 1 - values.all.len()));
-        self.add((level.0, level.1 - 1), number, whole)?;
+        add(self, (level.0, level.1 - 1), number)?;
         let column: Expr = Arc::new(Column::new(&self.names[number], number));
         for (field, step) in ProgramBuilder::fields(&fused).iter().zip(outputs) {
             let arguments = vec![Arc::clone(&column), lit(field.name().as_str())];
@@ -174,22 +180,51 @@ impl<'a> Layers<'a> {
         self.layers.values().flat_map(Layer::expressions)
     }
 
-    /// Stacks the layers on `input`, and keeps what `results` need.
-    pub fn build(&self, input: Plan, results: &[Expr]) -> Result<Built> {
+    /// Whether one fused call is all that reads this input, and gets each partition's rows in order.
+    pub fn can_page(&self, input: usize, results: &[Expr]) -> bool {
+        let reads = self.expressions().chain(results).flat_map(column_numbers);
+        let mut unmixed = self.layers.values().take_while(|layer| {
+            !matches!(layer, Layer::Gate(Gate::Mover(node)) if node.is::<CoalescePartitionsExec>())
+        });
+        reads.filter(|&value| value == input).count() == 1
+            && unmixed
+                .any(|layer| matches!(layer, Layer::Pages { input: read, .. } if *read == input))
+    }
+
+    /// The layers from the lowest up. Batches are dealt out only once their pages have been read,
+    /// since neighbours share those.
+    fn in_order(&self) -> Vec<&Layer<'a>> {
+        let mut layers: Vec<_> = self.layers.values().collect();
+        let paged = layers.iter().rposition(|layer| matches!(layer, Layer::Pages { .. }));
+        layers[..paged.map_or(0, |last| last + 1)].sort_by_key(
+            |layer| matches!(layer, Layer::Gate(Gate::Mover(node)) if as_dealer(node).is_some()),
+        );
+        layers
+    }
+
+    /// Stacks the layers on `input`, and keeps what `results` need. Paged inputs are from `scan`.
+    pub fn build(&self, input: Plan, scan: Option<&PagedScan>, results: &[Expr]) -> Result<Built> {
         let mut needed: BTreeSet<_> = results.iter().flat_map(column_numbers).collect();
-        let mut kept = Vec::new();
-        for layer in self.layers.values().rev() {
+        let (layers, mut kept) = (self.in_order(), Vec::new());
+        for layer in layers.iter().rev() {
             kept.push(needed.clone());
             needed.extend(layer.expressions().into_iter().flat_map(column_numbers));
         }
 
         let columns = (0..input.schema().fields().len()).collect();
         let mut built = Built { plan: input, columns };
-        for (layer, needed) in self.layers.values().zip(kept.into_iter().rev()) {
+        for (layer, needed) in layers.into_iter().zip(kept.into_iter().rev()) {
             let mut columns = built.columns.clone();
             columns.retain(|value| needed.contains(value));
             built = match layer {
                 Layer::Compute(computed) => self.projection(&built, &columns, computed)?,
+                Layer::Pages { input, value, call } => {
+                    let call = ProjectionExpr::new(built.resolve(call)?, &self.names[*value]);
+                    let (scan, place) = (scan.expect("an input is paged"), built.index(*input));
+                    built.plan = scan.reading(*input, built.plan, place, call)?;
+                    built.columns[place] = *value;
+                    built
+                }
                 Layer::Gate(Gate::Filter { predicate, batch_size, old }) => {
                     let indices = columns.iter().map(|&value| built.index(value)).collect();
                     let filter = FilterExecBuilder::new(built.resolve(predicate)?, built.plan)
@@ -237,6 +272,7 @@ impl Layer<'_> {
     fn expressions(&self) -> Vec<&Expr> {
         match self {
             Self::Compute(values) => values.iter().map(|(_, expr)| expr).collect(),
+            Self::Pages { call, .. } => vec![call],
             Self::Gate(gate) => gate.predicate().into_iter().collect(),
         }
     }

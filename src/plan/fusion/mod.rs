@@ -3,12 +3,14 @@
 //! The rule works on a *stretch*: neighbouring projections and filters, perhaps under an aggregate.
 //! `scan` first moves our calls out of a file scan at its foot. `values` then gives a number to
 //! everything that the stretch computes, and gathers the calls into groups. `stretch` feeds it the
-//! nodes, and `layers` builds the new ones, with a fused function for each group.
+//! nodes, and `layers` builds the new ones, with a fused function for each group. A
+//! group whose root is a Parquet column may read that from its `pages` instead.
 //!
 //! Only a small call that cannot fail ever runs on other rows than before.
 
 mod aggregate;
 mod batches;
+mod built;
 mod conjunction;
 mod expressions;
 mod layers;

@@ -13,11 +13,13 @@ use datafusion::physical_plan::projection::ProjectionExec;
 
 use super::aggregate::{self, Aggregate};
 use super::batches::{Batches, only_moves_rows, without_idle_repartition};
+use super::built::Built;
 use super::conjunction::rewrite_predicate;
 use super::expressions::{count_calls, fuse_chains, has_lambda, with_columns};
-use super::layers::{Built, Gate, Layers};
+use super::layers::{Gate, Layers};
 use super::values::{Runs, Values};
 use super::{Plan, scan};
+use crate::plan::pages::PagedScan;
 
 pub(super) struct Stretch {
     aggregate: Option<AggregateExec>,
@@ -67,8 +69,20 @@ impl Stretch {
 
     /// `None` if there is nothing to gain.
     pub fn fused(self, config: &ConfigOptions) -> Result<Option<Plan>> {
-        let (batches, config) = (Batches::of(&self.input, config)?, &Arc::new(config.clone()));
-        let mut values = Values::new(&self.input.schema());
+        let scan = PagedScan::of(&self.input, config)?;
+        let paged = scan.as_ref().map(PagedScan::columns).unwrap_or_default();
+        self.fused_with(scan.as_ref(), paged, &Arc::new(config.clone()))
+    }
+
+    /// Reads as many of the scan's `paged` columns from their pages as turn out to allow it.
+    fn fused_with(
+        &self,
+        scan: Option<&PagedScan>,
+        paged: Vec<usize>,
+        config: &Arc<ConfigOptions>,
+    ) -> Result<Option<Plan>> {
+        let batches = Batches::of(&self.input, config)?;
+        let mut values = Values::new(&self.input.schema(), paged);
         let mut columns: Vec<_> = (0..values.all.len()).map(|value| values.column(value)).collect();
         let (mut gates, mut threads, mut keeps_batches) =
             (Vec::new(), vec![batches.threads], false);
@@ -106,16 +120,28 @@ impl Stretch {
         let results = aggregate.as_ref().map_or(columns, Aggregate::expressions);
         let layers = Layers::new(&values, &gates, &results, &threads, config)?;
 
+        let mut paged = values.paged.clone();
+        paged.retain(|&column| {
+            layers.can_page(column, &results)
+                && scan.is_some_and(|scan| scan.may_have_pages(column))
+        });
+        if paged != values.paged {
+            return self.fused_with(scan, paged, config);
+        }
+        let scan = scan.filter(|_| !paged.is_empty());
+
         // A fused function is no call, so the count falls with each call that is shared or fused.
         let before: usize = self.expressions().iter().map(count_calls).sum();
         let after: usize = layers.expressions().chain(&results).map(count_calls).sum();
         let gains = after < before
             || aggregate.as_ref().is_some_and(|aggregate| aggregate.has_partials)
-            || keeps_batches;
+            || keeps_batches
+            || scan.is_some();
         if !gains {
             return Ok(None);
         }
-        let built = layers.build(Arc::clone(&self.input), &results)?;
+        let input = scan.map(|scan| scan.with_addresses(&paged, config)).transpose()?;
+        let built = layers.build(input.unwrap_or(Arc::clone(&self.input)), scan, &results)?;
         match aggregate {
             Some(aggregate) => aggregate.build(&built),
             None => self.with_old_columns(&built, &results).map(Some),

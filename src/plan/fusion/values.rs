@@ -56,18 +56,21 @@ pub(super) struct Values {
     pub all: Vec<Value>,
     pub groups: Vec<Group>,
     pub place: Place,
+    /// The inputs that are to be read from Parquet pages. All calls on one share that reading.
+    pub paged: Vec<usize>,
     known: HashMap<Expr, usize>,
 }
 
 impl Values {
     /// The first values are the columns of the input.
-    pub fn new(input: &Schema) -> Self {
+    pub fn new(input: &Schema, paged: Vec<usize>) -> Self {
         let all = input.fields().iter();
         let all = all.map(|field| Value { name: field.name().clone(), source: Source::Input });
         Self {
             all: all.collect(),
             groups: Vec::new(),
             place: Place::default(),
+            paged,
             known: HashMap::new(),
         }
     }
@@ -130,7 +133,7 @@ impl Values {
         let group = match self.group_to_join(&call, subject, runs) {
             Some(group) => group,
             None if is_certain => {
-                let (place, is_open) = (self.place, call.function.shares_uploads());
+                let (place, is_open) = (self.place, self.shares_subject(&call, subject));
                 self.groups.push(Group { root: subject, place, members: Vec::new(), is_open });
                 self.groups.len() - 1
             }
@@ -145,8 +148,9 @@ impl Values {
     /// A group that has the call's subject at hand: first the one that makes it, then those that
     /// upload it.
     pub fn group_to_join(&self, call: &Call, subject: usize, runs: Runs) -> Option<usize> {
-        let uploading = (0..self.groups.len())
-            .filter(|&group| self.groups[group].root == subject && call.function.shares_uploads());
+        let uploading = (0..self.groups.len()).filter(|&group| {
+            self.groups[group].root == subject && self.shares_subject(call, subject)
+        });
         let others: Vec<_> = call.arguments[1..].iter().flat_map(column_numbers).collect();
         // `encoding_name` also takes an id, and can fail on that.
         let is_small = call.is_small() && !self.is_computed_integer(subject);
@@ -155,6 +159,10 @@ impl Values {
             let has_these_rows = runs == Runs::Certainly && group.place == self.place;
             group.is_open && (has_these_rows || is_small) && !self.depend_on(others.clone(), index)
         })
+    }
+
+    fn shares_subject(&self, call: &Call, subject: usize) -> bool {
+        call.function.shares_uploads() || self.paged.contains(&subject)
     }
 
     fn is_computed_integer(&self, value: usize) -> bool {
