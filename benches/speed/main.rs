@@ -12,6 +12,7 @@ mod genomes;
 mod legacy;
 mod measure;
 mod nvcomp;
+mod parquet;
 mod snappy_kernel;
 mod tables;
 
@@ -160,6 +161,7 @@ async fn main() -> Result<()> {
     if wanted("fusion") {
         fusion::report(&corpus, link.is_some()).await?;
     }
+    parquet::report(&corpus, wanted, link.is_some()).await?;
     if wanted("snappy kernel") && link.is_some() {
         snappy_kernel::report(&corpus);
     }

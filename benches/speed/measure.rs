@@ -51,6 +51,7 @@ impl Digest {
 pub struct Session {
     ctx: SessionContext,
     pub fuses: bool,
+    pub reads_pages: bool,
 }
 
 impl Session {
@@ -62,7 +63,11 @@ impl Session {
             Arc::new(MemTable::try_new(partitions[0][0].schema(), partitions)?),
         )?;
         crate::baselines::register(&ctx);
-        Ok(Self { ctx, fuses: true })
+        Ok(Self::over(ctx))
+    }
+
+    pub fn over(ctx: SessionContext) -> Self {
+        Self { ctx, fuses: true, reads_pages: true }
     }
 
     pub async fn digest(&self, device: Device, sql: &str) -> Result<Digest> {
@@ -82,10 +87,8 @@ impl Session {
         sql: &str,
         take: fn(&mut Digest, &RecordBatch) -> Result<()>,
     ) -> Result<Digest> {
-        bytefusion::register(
-            &self.ctx,
-            Settings::from_env()?.with_device(device).with_fusion(self.fuses),
-        )?;
+        let settings = Settings::from_env()?.with_device(device).with_fusion(self.fuses);
+        bytefusion::register(&self.ctx, settings.with_parquet_pages(self.reads_pages))?;
         let plan = self.ctx.sql(sql).await?.create_physical_plan().await?;
         let tasks: Vec<_> = execute_stream_partitioned(plan, self.ctx.task_ctx())?
             .into_iter()
