@@ -31,6 +31,9 @@ const MIN_GPU_BYTES: usize = 32 << 10;
 /// How much the CPU takes on when `auto` expects to move to the GPU soon.
 const SHORT_TURN_BYTES: usize = 2 << 20;
 
+/// A row this large would keep a core busy for much longer than device memory takes to come free.
+const WAITING_ROW_BYTES: usize = 16 << 20;
+
 /// Chooses a device for each call, and counts what each device did.
 ///
 /// An executor is cheap to make. GPUs, their memory and what `auto` has learned belong to the
@@ -188,7 +191,8 @@ impl Executor {
         rows: Range<usize>,
     ) -> Result<Option<Duration>> {
         let asked = Instant::now();
-        let may_wait = self.options.device == Device::Gpu && !self.holds_worker;
+        let is_large = work.input_bytes(rows.start..rows.start + 1) >= WAITING_ROW_BYTES;
+        let may_wait = (self.options.device == Device::Gpu || is_large) && !self.holds_worker;
         let bytes = work.footprint(rows.clone());
         let Some(worker) = Worker::hire(gpu, bytes, self.budget(gpu), may_wait)? else {
             return Ok(None);
