@@ -170,6 +170,9 @@ fn the_parquet_job_is_shared_and_fused() {
     for executor in &cluster.executors {
         assert!(executor.log().contains("fused[snappy_decode"));
     }
+    let small = format!("SELECT max(entropy(z)) AS e FROM '{}/'", folder.path().display());
+    assert_eq!(cluster.rows(&small), alone(&small));
+    assert!(cluster.logs().contains("ParquetPagesExec"));
     assert!(cluster.rows(&format!("EXPLAIN ANALYZE {job}")).contains("output_rows"));
 }
 
