@@ -10,6 +10,7 @@ use datafusion::error::Result;
 use datafusion::logical_expr::ColumnarValue;
 use datafusion::physical_expr::{PhysicalExprRef as Expr, ScalarFunctionExpr};
 
+use super::Function;
 use super::program::Program;
 use crate::session::SessionOptions;
 
@@ -33,6 +34,14 @@ impl PagedCall {
     /// What stands for the first argument.
     pub fn subject(&self) -> &Expr {
         &self.arguments[0]
+    }
+
+    /// Whether a row's results can be much larger than a number.
+    pub fn has_large_results(&self) -> bool {
+        self.program.outputs.iter().map(|&step| &self.program.steps[step]).any(|step| {
+            let is_state = matches!(step.function, Function::Partial { .. });
+            !(is_state || step.function.is_small() || step.result.is_primitive())
+        })
     }
 
     pub fn no_results(&self) -> ArrayRef {

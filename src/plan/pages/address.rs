@@ -31,6 +31,14 @@ pub(super) fn file_of(address: u64) -> (usize, u64) {
     ((address >> ROW_BITS) as usize, address >> ROW_BITS << ROW_BITS)
 }
 
+/// To number the rows of a row group, the parquet crate goes through all those of its file. For
+/// each, that takes about as long as a scan takes for 256 bytes.
+pub(super) fn cost_too_much(footer: &ParquetMetaData) -> bool {
+    let groups = footer.row_groups();
+    let bytes: f64 = groups.iter().map(|group| group.total_byte_size() as f64).sum();
+    groups.len() > 256 && 256.0 * (groups.len() as f64).powi(2) > bytes
+}
+
 /// What a scan of these files computes each row's address with.
 pub(super) fn expression<'a>(
     files: impl Iterator<Item = &'a PartitionedFile>,
@@ -96,6 +104,8 @@ impl AsyncFileReader for Renumbering<Box<dyn AsyncFileReader + Send>> {
     ) -> BoxFuture<'a, ParquetResult<Arc<ParquetMetaData>>> {
         Box::pin(async move {
             let footer = self.0.get_metadata(options).await?;
+            // Past this, the `zip` would lose row groups.
+            i16::try_from(footer.num_row_groups().saturating_sub(1))?;
             let groups = || footer.row_groups().iter().zip(0..=i16::MAX);
             if groups().all(|(group, place)| group.ordinal() == Some(place)) {
                 return Ok(footer);

@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use bytefusion_kernels::pages::{Dictionary, Page, corrupt};
+use datafusion::arrow::datatypes::Field;
 use datafusion::common::exec_datafusion_err;
 use datafusion::error::{DataFusionError, Result};
 use datafusion::parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData};
@@ -38,7 +39,7 @@ impl Chunk {
     pub fn new(
         footer: &ParquetMetaData,
         group: usize,
-        column: &str,
+        column: &Field,
         rows: Range<u64>,
     ) -> Option<Self> {
         let leaf = header::leaf(footer, column)?;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use bytefusion_kernels::pages::Page;
 use datafusion::arrow::array::ArrayRef;
+use datafusion::arrow::datatypes::Field;
 use datafusion::common::{exec_err, internal_datafusion_err};
 use datafusion::datasource::listing::PartitionedFile;
 use datafusion::datasource::physical_plan::parquet::ParquetAccessPlan;
@@ -17,6 +18,9 @@ use super::chunk::Chunk;
 use super::ordinary::Ordinary;
 use super::storage::Fetcher;
 use super::{PagedColumn, address, header};
+
+/// A larger page is left to the scan if many windows would each have to decompress it.
+const SHARED_PAGE_BYTES: usize = 4 << 20;
 
 /// Consecutive rows of the column.
 pub(super) enum Part {
@@ -31,6 +35,8 @@ pub(super) struct Cursor {
     file: Option<OpenFile>,
     /// What has been fetched into memory since this was last cleared.
     pub fetched_bytes: usize,
+    /// The most rows of any window, if their results are large.
+    pub row_limit: Option<usize>,
 }
 
 struct OpenFile {
@@ -49,8 +55,13 @@ enum Reading {
 }
 
 impl Cursor {
-    pub fn new(column: Arc<PagedColumn>, context: Arc<TaskContext>, ordinary: Count) -> Self {
-        Self { column, context, ordinary_row_groups: ordinary, file: None, fetched_bytes: 0 }
+    pub fn new(
+        column: Arc<PagedColumn>,
+        context: Arc<TaskContext>,
+        ordinary_row_groups: Count,
+        row_limit: Option<usize>,
+    ) -> Self {
+        Self { column, context, ordinary_row_groups, file: None, fetched_bytes: 0, row_limit }
     }
 
     /// The part that has this row, and the addresses of all its rows.
@@ -61,10 +72,12 @@ impl Cursor {
             None => self.open(place, first).await?,
         };
         let open = self.file.insert(open);
-        open.enter_group(address, self.column.field.name())?;
+        open.enter_group(address, &self.column.field)?;
         if let Some(Reading::Pages(chunk)) = &mut open.reading
             && let Some((rows, page)) =
                 chunk.seek(address, &mut open.fetcher, &mut self.fetched_bytes).await?
+            && (page.block.decoded_bytes() <= SHARED_PAGE_BYTES
+                || self.row_limit.is_none_or(|limit| rows.end - rows.start <= 2 * limit as u64))
         {
             return Ok((rows, Part::Page(page.into())));
         }
@@ -102,7 +115,7 @@ impl Cursor {
 
 impl OpenFile {
     /// Starts on the row group of `address`, unless it is in that and has not passed the row.
-    fn enter_group(&mut self, address: u64, column: &str) -> Result<()> {
+    fn enter_group(&mut self, address: u64, column: &Field) -> Result<()> {
         let reached = self.reading.as_ref().map(|reading| match reading {
             Reading::Pages(chunk) => chunk.first,
             Reading::Ordinary(ordinary) => ordinary.rows.start,

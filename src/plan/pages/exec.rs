@@ -23,7 +23,7 @@ use datafusion::physical_plan::{
 };
 
 use super::cursor::Cursor;
-use super::windows::Windows;
+use super::windows::{BATCHES_OF_LARGE_RESULTS, Windows};
 use super::work::{Share, Work};
 use super::{PagedColumn, Plan};
 use crate::functions::PagedCall;
@@ -135,10 +135,17 @@ impl ExecutionPlan for ParquetPagesExec {
             pages: counter("pages"),
             redone_windows: counter("redone_windows"),
         });
+        let row_limit =
+            work.call.has_large_results().then(|| BATCHES_OF_LARGE_RESULTS * work.batch_rows);
         let windows = Windows {
             input: self.projection.input().execute(partition, Arc::clone(&context))?,
             addresses: Arc::clone(work.call.subject()),
-            cursor: Cursor::new(Arc::clone(&self.column), context, counter("ordinary_row_groups")),
+            cursor: Cursor::new(
+                Arc::clone(&self.column),
+                context,
+                counter("ordinary_row_groups"),
+                row_limit,
+            ),
             data_type: self.column.field.data_type().clone(),
             rest: None,
             done_bytes: 0,

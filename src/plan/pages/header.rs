@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use bytefusion_kernels::pages::{self, Block, Dictionary, Levels, Storage};
 use bytes::Bytes;
+use datafusion::arrow::datatypes::Field;
 use datafusion::parquet::arrow::arrow_reader::ArrowReaderOptions;
 use datafusion::parquet::arrow::async_reader::AsyncFileReader;
 use datafusion::parquet::basic::{Compression, ConvertedType, Encoding, Type};
@@ -25,13 +26,16 @@ pub(super) async fn footer(
 }
 
 /// The place of a column among a file's leaves, if it is flat and its values are just bytes.
-pub(super) fn leaf(footer: &ParquetMetaData, name: &str) -> Option<usize> {
+/// Where the table promises more than the file does, what follows is for the scan to decide.
+pub(super) fn leaf(footer: &ParquetMetaData, column: &Field) -> Option<usize> {
     use ConvertedType::{BSON, ENUM, JSON, NONE, UTF8};
     let leaves = footer.file_metadata().schema_descr().columns();
-    let place = leaves.iter().position(|leaf| leaf.path().parts()[0] == name)?;
+    let place = leaves.iter().position(|leaf| leaf.path().parts()[0] == *column.name())?;
     let leaf = &leaves[place];
     (leaf.physical_type() == Type::BYTE_ARRAY
         && (leaf.path().parts().len(), leaf.max_rep_level()) == (1, 0)
+        && (column.is_nullable() || leaf.max_def_level() == 0)
+        && !(column.data_type().is_string() && leaf.converted_type() == NONE)
         && matches!(leaf.converted_type(), NONE | UTF8 | JSON | BSON | ENUM))
     .then_some(place)
 }

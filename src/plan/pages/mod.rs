@@ -104,15 +104,22 @@ impl PagedScan {
         (is_bytes && uses.count() == 1).then_some(field)
     }
 
-    /// False if the footers that planning has read show no chunk of the column that will do.
+    /// False if the footers that planning has read show no chunk of the column that will do, or a
+    /// file of too many small row groups.
     pub fn may_have_pages(&self, index: usize) -> bool {
         let Some(field) = self.field(index) else { return false };
-        let has_pages = |footer: Arc<ParquetMetaData>| {
-            header::leaf(&footer, field.name()).is_some_and(|leaf| {
-                footer.row_groups().iter().any(|group| header::is_supported(group.column(leaf)))
-            })
-        };
-        self.files().any(|file| self.cached_footer(file).is_none_or(has_pages))
+        let mut has_pages = false;
+        for footer in self.files().map(|file| self.cached_footer(file)) {
+            has_pages |= footer.as_deref().is_none_or(|footer| {
+                header::leaf(footer, field).is_some_and(|leaf| {
+                    footer.row_groups().iter().any(|group| header::is_supported(group.column(leaf)))
+                })
+            });
+            if footer.is_some_and(|footer| address::cost_too_much(&footer)) {
+                return false;
+            }
+        }
+        has_pages
     }
 
     /// A rule cannot wait. But a file's statistics are from its footer, which the session then keeps.

@@ -15,12 +15,17 @@ use datafusion::execution::object_store::ObjectStoreUrl;
 use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::parquet::arrow::async_reader::AsyncFileReader;
 use object_store::{GetOptions, GetResultPayload, ObjectMeta};
+use tokio::sync::{Semaphore, SemaphorePermit};
 
 /// Large enough that the wait for a request's first byte is a small part of its time.
 const FETCH_BYTES: u64 = 16 << 20;
 
+/// A file stays open while a window has one of its pages, and a process may get only 256 open
+/// files. Past this many, local files are fetched too.
+static OPEN_FILES: Semaphore = Semaphore::const_new(128);
+
 enum Contents {
-    Local(File),
+    Local { file: File, _place: SemaphorePermit<'static> },
     Fetched { start: u64, bytes: Bytes },
 }
 
@@ -38,7 +43,7 @@ impl fmt::Display for Stored {
 impl Storage for Stored {
     fn read(&self, at: u64, into: &mut [u8]) -> io::Result<()> {
         match &self.contents {
-            Contents::Local(file) => read_at(file, at, into),
+            Contents::Local { file, .. } => read_at(file, at, into),
             Contents::Fetched { start, bytes } => {
                 io::Read::read_exact(&mut bytes.get((at - start) as usize..).unwrap_or(&[]), into)
             }
@@ -74,11 +79,12 @@ impl Fetcher {
         let is_local = cfg!(unix) && *url == ObjectStoreUrl::local_filesystem();
         let Some(store) = runtime.object_store(url).ok().filter(|_| is_local) else { return };
         let options = GetOptions::new().with_range(Some(0..1));
-        if let Ok(found) = store.get_opts(&object.location, options).await
+        if let Ok(_place) = OPEN_FILES.try_acquire()
+            && let Ok(found) = store.get_opts(&object.location, options).await
             && found.meta.size == object.size
             && let GetResultPayload::File(file, _) = found.payload
         {
-            self.hold(Contents::Local(file), 0..u64::MAX);
+            self.hold(Contents::Local { file, _place }, 0..u64::MAX);
         }
     }
 

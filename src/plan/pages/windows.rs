@@ -23,6 +23,9 @@ const FIRST_WINDOW_BYTES: usize = 2 << 20;
 /// All its results are held at once.
 const WINDOW_ROWS: usize = 128 << 10;
 
+/// Large results could fill any memory that way, so their windows have this many batches.
+pub(super) const BATCHES_OF_LARGE_RESULTS: usize = 2;
+
 /// A page that windows share is decompressed for each. So a large one may have a row for this many
 /// of its bytes in one window, however many that makes.
 const BYTES_PER_EXTRA_ROW: usize = 64;
@@ -62,6 +65,7 @@ struct Open {
     pages: Vec<Page>,
     page_bytes: usize,
     most_bytes: usize,
+    row_limit: Option<usize>,
     /// That of the last page. It counts only once the window is past it, or else a large one would
     /// end every window at once.
     dictionary: Option<Arc<Dictionary>>,
@@ -81,7 +85,7 @@ impl Windows {
             1 => WINDOW_BYTES,
             _ => (self.done_bytes / threads).clamp(FIRST_WINDOW_BYTES, WINDOW_BYTES),
         };
-        let mut open = Open { most_bytes, ..Open::default() };
+        let mut open = Open { most_bytes, row_limit: self.cursor.row_limit, ..Open::default() };
         self.cursor.fetched_bytes = 0;
         let failure = self.fill(&mut open).await.err();
         if open.batches.is_empty() {
@@ -145,6 +149,7 @@ impl Windows {
                 }
                 match self.cursor.seek(address).await {
                     Ok((_, Part::Decoded(_))) if open.rows > 0 => return (row, None),
+                    Ok((rows, _)) if open.would_cut(address..rows.end) => return (row, None),
                     Ok((rows, part)) => open.begin(rows, part),
                     Err(error) => return (row, Some(error)),
                 }
@@ -173,13 +178,23 @@ impl Open {
         count
     }
 
+    fn usual_rows(&self) -> usize {
+        self.row_limit.unwrap_or(WINDOW_ROWS)
+    }
+
+    /// Whether these rows of a page had better start the next window, than be decompressed for both.
+    fn would_cut(&self, rows: Range<u64>) -> bool {
+        let all = self.rows as u64 + (rows.end - rows.start);
+        self.rows > 0 && self.row_limit.is_some_and(|limit| all > limit as u64)
+    }
+
     /// Whether it takes no further part.
     fn is_full(&mut self) -> bool {
         if !matches!(self.part, Some(Part::Page(_))) {
             return self.part.is_some();
         }
         self.close_part();
-        self.rows >= self.most_rows.min(WINDOW_ROWS) || self.page_bytes >= self.most_bytes
+        self.rows >= self.most_rows.min(self.usual_rows()) || self.page_bytes >= self.most_bytes
     }
 
     /// Adds the last part to the pages, or returns it if it is none.
@@ -200,8 +215,9 @@ impl Open {
         let last = std::mem::replace(&mut self.dictionary, dictionary.clone());
         let is_past = |last: &Arc<_>| dictionary.as_ref().is_none_or(|new| !Arc::ptr_eq(new, last));
         self.page_bytes += last.filter(is_past).map_or(0, |last| last.bytes());
-        let rows_left = WINDOW_ROWS - self.rows;
+        let rows_left = self.usual_rows() - self.rows;
         match dictionary {
+            None if self.row_limit.is_some() => rows_left,
             None => rows_left.max(block.decoded_bytes() / BYTES_PER_EXTRA_ROW),
             Some(values) => {
                 rows_left.min(self.most_bytes.max(values.bytes()) / values.entry_bytes())

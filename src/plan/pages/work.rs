@@ -96,9 +96,7 @@ impl Work {
         let pages = match &window.values {
             Values::Paged(pages) if seen.num_rows() > 0 => pages,
             Values::Paged(_) => return self.emit(window, 0, self.call.no_results(), batches),
-            Values::Decoded(array) => {
-                return self.emit(window, 0, self.call.on_array(&seen, array)?, batches);
-            }
+            Values::Decoded(array) => return self.compute_array(window, &seen, 0, array, batches),
         };
         self.pages.add(pages.count());
         if let Some(results) = self.call.on_pages(&seen, pages) {
@@ -108,12 +106,27 @@ impl Work {
         self.redone_windows.add(1);
         let mut failure = None;
         let read = pages.for_each_array(|rows, array| {
-            let results = self.call.on_array(&seen.slice(rows.start, rows.len()), &array);
-            failure =
-                results.and_then(|results| self.emit(window, rows.start, results, batches)).err();
+            failure = self.compute_array(window, &seen, rows.start, &array, batches).err();
             failure.is_none()
         });
         failure.map_or(read.map_err(page_error), Err)
+    }
+
+    /// The same for values of the `seen` rows, from `first` on. The limits of a call are for a batch.
+    fn compute_array(
+        &self,
+        window: &Window,
+        seen: &RecordBatch,
+        first: usize,
+        values: &ArrayRef,
+        batches: &mut Vec<RecordBatch>,
+    ) -> Result<()> {
+        (0..values.len()).step_by(self.batch_rows).try_for_each(|start| {
+            let rows = self.batch_rows.min(values.len() - start);
+            let results =
+                self.call.on_array(&seen.slice(first + start, rows), &values.slice(start, rows))?;
+            self.emit(window, first + start, results, batches)
+        })
     }
 
     /// Adds the rows up to the last of these results. The call has seen `before` rows ahead of them.

@@ -1,5 +1,6 @@
 //! Queries that read Parquet pages, against the same queries through the ordinary scan.
 
+mod bounds;
 mod damage;
 mod generated;
 mod plans;

@@ -178,3 +178,28 @@ fn a_url_with_credentials_is_refused_without_showing_them() {
         }
     }
 }
+
+#[cfg(unix)]
+#[test]
+fn a_table_may_have_more_files_than_can_be_open() {
+    let folder = TempDir::new().unwrap();
+    csv(
+        &mut inside(&folder),
+        "COPY (SELECT 'abcd' AS b) TO '0.parquet' OPTIONS (compression snappy)",
+    );
+    for copy in 1..400 {
+        std::fs::copy(
+            folder.path().join("0.parquet"),
+            folder.path().join(format!("{copy}.parquet")),
+        )
+        .unwrap();
+    }
+    let mut limited = std::process::Command::new("sh");
+    limited.args(["-c", "ulimit -n 256 && exec \"$@\"", "sh"]).arg(command().get_program());
+    limited
+        .current_dir(&folder)
+        .stdin(std::process::Stdio::piped())
+        .stdout(std::process::Stdio::piped());
+    limited.env("BYTEFUSION_DEVICE", "cpu").env("DATAFUSION_EXECUTION_TARGET_PARTITIONS", "2");
+    assert_eq!(csv(&mut limited, "SELECT sum(entropy(b)) AS e FROM './'"), "e\n800.0\n");
+}
