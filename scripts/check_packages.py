@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
-"""Check that what is committed works from its packages, outside the checkout. Publishes nothing.
+"""Check that the project works from its packages, outside the checkout. Publishes nothing.
 
-It packages the crates, installs the command with `cargo install --git`, and builds an app on the
-packaged library. Both must give the same rows for the main job.
+It packages the crates, installs the committed command with `cargo install --git`, and builds an
+app on the packaged library. Both must give the same rows for the main job.
 """
 
 import argparse
@@ -76,7 +76,8 @@ def unpack_packages(scratch: Path) -> dict[str, str]:
     crates = json.loads(run(ROOT, "cargo", "metadata", "--no-deps", "--format-version=1"))
     crates = [crate for crate in crates["packages"] if crate["publish"] != []]
     chosen = [f"--package={crate['name']}" for crate in crates]
-    run(ROOT, "cargo", "package", "--locked", "--no-verify", "--target-dir", scratch, *chosen)
+    flags = ["--allow-dirty", "--locked", "--no-verify", f"--target-dir={scratch}"]
+    run(ROOT, "cargo", "package", *flags, *chosen)
     folders = {crate["name"]: f"{crate['name']}-{crate['version']}" for crate in crates}
     for crate in crates:
         name, folder = crate["name"], folders[crate["name"]]
@@ -89,8 +90,9 @@ def unpack_packages(scratch: Path) -> dict[str, str]:
         require((scratch / folder / "LICENSE").is_file(), f"{name} has no LICENSE")
 
     kernels = scratch / folders["bytefusion-kernels"]
-    for path in run(ROOT / "kernels", "git", "ls-files", "ptx", "src").splitlines():
-        require((kernels / path).is_file(), f"the kernels' package lacks {path}")
+    for path in [*ROOT.glob("kernels/ptx/*"), *ROOT.glob("kernels/src/**/*")]:
+        needed = path.relative_to(ROOT / "kernels")
+        require((kernels / needed).exists(), f"the kernels' package lacks {needed}")
     return folders
 
 
