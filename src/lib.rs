@@ -19,6 +19,7 @@ pub mod functions;
 #[doc(hidden)]
 pub mod hosting;
 
+mod blocking;
 mod introspection;
 mod plan;
 mod readers;

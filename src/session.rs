@@ -2,13 +2,17 @@ use std::any::Any;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-use bytefusion_kernels::{Error, Executor};
+use bytefusion_kernels::{Device, Error, Executor};
 use datafusion::common::config::{ConfigEntry, ConfigExtension, ConfigOptions, ExtensionOptions};
 use datafusion::error::{DataFusionError, Result};
 use datafusion::prelude::SessionConfig;
 
 use crate::Settings;
+use crate::blocking::off_the_runtime;
 use crate::stats::Stats;
+
+/// On less input, the slowest function takes under a tenth of a second.
+const LONG_CALL_BYTES: usize = 4 << 20;
 
 /// bytefusion's part of a session. It lives in the session's options, because those are all that
 /// DataFusion hands to a function.
@@ -42,14 +46,23 @@ impl SessionOptions {
         }
     }
 
-    /// Runs one call of `function` under the session's settings, and counts it.
+    /// Runs `work`, a call of `function` on about `bytes`, without stalling the runtime. Under `gpu`
+    /// a function's first call is long whatever its size, since it waits for the GPU to start.
+    pub fn patiently<T>(&self, function: &'static str, bytes: usize, work: impl FnOnce() -> T) -> T {
+        let may_start_gpu =
+            || self.settings.kernels.device == Device::Gpu && !self.stats.has_run_on_gpu(function);
+        if bytes >= LONG_CALL_BYTES || may_start_gpu() { off_the_runtime(work) } else { work() }
+    }
+
+    /// Runs one call of `function` on about `bytes` under the session's settings, and counts it.
     pub fn call<T>(
         &self,
         function: &'static str,
+        bytes: usize,
         work: impl FnOnce(&mut Executor) -> Result<T, Error>,
     ) -> Result<T> {
         let mut executor = Executor::new(self.settings.kernels);
-        let result = work(&mut executor);
+        let result = self.patiently(function, bytes, || work(&mut executor));
         self.stats.record(function, [executor.cpu_usage(), executor.gpu_usage()]);
         result.map_err(|error| execution_error(function, error))
     }

@@ -34,6 +34,10 @@ impl Stats {
         }
     }
 
+    pub fn has_run_on_gpu(&self, function: &'static str) -> bool {
+        self.0.lock().contains_key(&(function, "gpu"))
+    }
+
     pub fn totals(&self) -> Vec<Total> {
         self.0.lock().values().copied().collect()
     }

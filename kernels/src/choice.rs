@@ -5,6 +5,7 @@ use crate::{Error, Result};
 
 /// An argument that is either the same for all rows or given for each.
 #[derive(Debug, Clone, Copy)]
+#[non_exhaustive]
 pub enum Choice<'a, T> {
     /// One value for every row.
     All(T),

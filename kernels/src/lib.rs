@@ -13,14 +13,15 @@
 //! assert_eq!(entropy.as_primitive::<Float64Type>().values(), &[0.0, 2.0]);
 //! # Ok::<(), bytefusion_kernels::Error>(())
 //! ```
+//!
+//! What this documentation shows is kept in every later release. Hidden items serve the crate
+//! `bytefusion`, which pins this one's version, and may change at any time.
 
 pub mod bits;
 pub mod bytes;
 pub mod encoding;
-/// For the `bytefusion` crate. It is no part of the API, and may change in any release.
 #[doc(hidden)]
 pub mod fusion;
-/// For the `bytefusion` crate. It is no part of the API, and may change in any release.
 #[doc(hidden)]
 pub mod pages;
 pub mod sketch;
@@ -37,7 +38,11 @@ mod names;
 
 pub use choice::Choice;
 pub use column::{Input, bytes_result_type, is_bytes};
+#[cfg(feature = "faults")]
+#[doc(hidden)]
+pub use device::faults;
 pub use device::{GpuInfo, gpus};
 pub use error::{Error, Result};
 pub use executor::{Device, Executor, Options, Usage};
+#[doc(hidden)]
 pub use join::{Matches, Threshold};

@@ -7,6 +7,7 @@ mod operands;
 mod rows;
 mod solve;
 
+#[doc(hidden)]
 pub use join::join;
 pub use rows::{bit_slice, hamming, xor_bytes};
 pub use solve::xor_solve;

@@ -18,6 +18,7 @@ use arrow_array::{ArrayRef, Float64Array, Int64Array, cast::AsArray, types::Int6
 use arrow_buffer::NullBuffer;
 
 pub use file_type::file_type;
+#[doc(hidden)]
 pub use histograms::Histograms;
 pub use plane::bit_plane;
 pub use profile::entropy_profile;

@@ -10,6 +10,8 @@ use std::ptr::{NonNull, null_mut};
 use cudarc::driver::result::{self, DriverError};
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute};
 
+#[cfg(feature = "faults")]
+use super::faults;
 use crate::{Error, Result};
 
 /// An address in the GPU's view of memory.
@@ -20,6 +22,19 @@ fn failed(action: &str) -> impl FnOnce(DriverError) -> Error {
         let cause = error.error_string().unwrap_or(c"unknown error");
         Error::Gpu(format!("{action} failed: {}", cause.to_string_lossy()))
     }
+}
+
+/// Asks the driver for something, which it may refuse at any time.
+fn ask<T>(action: &str, call: impl FnOnce() -> Result<T, DriverError>) -> Result<T> {
+    #[cfg(feature = "faults")]
+    faults::step().map_err(failed(action))?;
+    call().map_err(failed(action))
+}
+
+fn waited(outcome: Result<(), DriverError>) -> Result<()> {
+    #[cfg(feature = "faults")]
+    let outcome = outcome.and(faults::after_wait());
+    outcome.map_err(failed("work on the GPU"))
 }
 
 /// A GPU that the driver knows, on which no context need exist yet.
@@ -118,14 +133,20 @@ impl Drop for Entered {
 pub(super) struct Allocation {
     pub address: Address,
     pub bytes: usize,
+    #[cfg(feature = "faults")]
+    _counted: faults::Counted,
 }
 
 impl Allocation {
     pub fn new(bytes: usize) -> Result<Self> {
-        // SAFETY: the host never reads the new memory through this address.
-        let address = unsafe { result::malloc_sync(bytes.max(1)) }
-            .map_err(failed(&format!("allocating {bytes} bytes of GPU memory")))?;
-        Ok(Self { address, bytes })
+        let action = format!("allocating {bytes} bytes of GPU memory");
+        Ok(Self {
+            // SAFETY: the host never reads the new memory through this address.
+            address: ask(&action, || unsafe { result::malloc_sync(bytes.max(1)) })?,
+            bytes,
+            #[cfg(feature = "faults")]
+            _counted: faults::Counted::new(&faults::DEVICE_BYTES, bytes),
+        })
     }
 }
 
@@ -137,23 +158,32 @@ impl Drop for Allocation {
 }
 
 /// Page-locked host memory, zeroed at first, that kernels can read and write at its host address.
-pub(super) struct Pinned(NonNull<u8>);
+pub(super) struct Pinned {
+    start: NonNull<u8>,
+    #[cfg(feature = "faults")]
+    _counted: faults::Counted,
+}
 
 impl Pinned {
     pub fn new(bytes: usize) -> Result<Self> {
         // Not write-combined, which would make reading results very slow.
         // SAFETY: the memory is initialized below, before anything reads it.
-        let start = unsafe { result::malloc_host(bytes, sys::CU_MEMHOSTALLOC_DEVICEMAP) }
-            .map_err(failed("pinning host memory"))?;
+        let start = ask("pinning host memory", || unsafe {
+            result::malloc_host(bytes, sys::CU_MEMHOSTALLOC_DEVICEMAP)
+        })?;
         let start = NonNull::new(start.cast::<u8>())
             .ok_or_else(|| Error::Gpu("pinning host memory gave no address".into()))?;
         // SAFETY: the allocation has `bytes` bytes.
         unsafe { start.write_bytes(0, bytes) };
-        Ok(Self(start))
+        Ok(Self {
+            start,
+            #[cfg(feature = "faults")]
+            _counted: faults::Counted::new(&faults::PINNED_BYTES, bytes),
+        })
     }
 
     pub fn start(&self) -> *mut u8 {
-        self.0.as_ptr()
+        self.start.as_ptr()
     }
 }
 
@@ -169,21 +199,20 @@ pub(super) struct Stream(sys::CUstream);
 
 impl Stream {
     pub fn new() -> Result<Self> {
-        let stream = result::stream::create(result::stream::StreamKind::NonBlocking);
-        stream.map(Self).map_err(failed("creating a CUDA stream"))
+        let kind = result::stream::StreamKind::NonBlocking;
+        ask("creating a CUDA stream", || result::stream::create(kind)).map(Self)
     }
 
     pub fn wait(&self) -> Result<()> {
         // SAFETY: the stream is alive.
-        unsafe { result::stream::synchronize(self.0) }.map_err(failed("work on the GPU"))
+        waited(unsafe { result::stream::synchronize(self.0) })
     }
 
     /// # Safety
     /// The range is device memory that stays allocated until the stream has passed this point.
     pub unsafe fn zero(&self, address: Address, bytes: usize) -> Result<()> {
         // SAFETY: the caller vouches for the range.
-        unsafe { result::memset_d8_async(address, 0, bytes, self.0) }
-            .map_err(failed("clearing GPU memory"))
+        ask("clearing GPU memory", || unsafe { result::memset_d8_async(address, 0, bytes, self.0) })
     }
 
     /// # Safety
@@ -199,8 +228,9 @@ impl Stream {
     ) -> Result<()> {
         let (grid, block) = ((blocks, 1, 1), (threads.0, threads.1, 1));
         // SAFETY: the caller vouches for the arguments.
-        unsafe { result::launch_kernel(function.0, grid, block, shared_bytes, self.0, arguments) }
-            .map_err(failed("launching a kernel"))
+        ask("launching a kernel", || unsafe {
+            result::launch_kernel(function.0, grid, block, shared_bytes, self.0, arguments)
+        })
     }
 }
 
@@ -216,18 +246,18 @@ pub(super) struct Event(sys::CUevent);
 
 impl Event {
     pub fn new() -> Result<Self> {
-        let event = result::event::create(sys::CUevent_flags::CU_EVENT_DISABLE_TIMING);
-        event.map(Self).map_err(failed("creating a CUDA event"))
+        let flags = sys::CUevent_flags::CU_EVENT_DISABLE_TIMING;
+        ask("creating a CUDA event", || result::event::create(flags)).map(Self)
     }
 
     pub fn record(&self, stream: &Stream) -> Result<()> {
         // SAFETY: both handles are alive.
-        unsafe { result::event::record(self.0, stream.0) }.map_err(failed("recording an event"))
+        ask("recording an event", || unsafe { result::event::record(self.0, stream.0) })
     }
 
     pub fn wait(&self) -> Result<()> {
         // SAFETY: the event is alive.
-        unsafe { result::event::synchronize(self.0) }.map_err(failed("work on the GPU"))
+        waited(unsafe { result::event::synchronize(self.0) })
     }
 }
 
@@ -246,14 +276,14 @@ impl LoadedModule {
     pub fn new(ptx: &str) -> Result<Self> {
         let ptx = CString::new(ptx).map_err(|_| Error::Gpu("the PTX holds a NUL byte".into()))?;
         // SAFETY: the image is NUL-terminated text.
-        let module = unsafe { result::module::load_data(ptx.as_ptr().cast()) };
-        module.map(Self).map_err(failed("loading the kernels"))
+        let load = || unsafe { result::module::load_data(ptx.as_ptr().cast()) };
+        ask("loading the kernels", load).map(Self)
     }
 
     pub fn function(self, name: &CStr) -> Result<Function> {
         // SAFETY: the module is never unloaded.
-        let function = unsafe { result::module::get_function(self.0, name.into()) };
-        function.map(Function).map_err(failed("finding a kernel"))
+        let find = || unsafe { result::module::get_function(self.0, name.into()) };
+        ask("finding a kernel", find).map(Function)
     }
 }
 

@@ -6,6 +6,8 @@
 
 mod column;
 mod driver;
+#[cfg(feature = "faults")]
+pub mod faults;
 mod gpu;
 mod kernel;
 mod pool;

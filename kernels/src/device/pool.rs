@@ -118,3 +118,15 @@ impl Pool {
         self.returned.notify_all();
     }
 }
+
+#[cfg(feature = "faults")]
+impl Pool {
+    pub fn lent_bytes(&self) -> usize {
+        self.state.lock().lent_bytes
+    }
+
+    pub fn free_idle(&self) {
+        let mut state = self.state.lock();
+        (state.idle, state.spare) = Default::default();
+    }
+}

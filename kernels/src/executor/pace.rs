@@ -51,6 +51,10 @@ pub(super) enum Turn {
 
 /// Who takes a piece of `bytes`, of which a CPU trial would do `trial_bytes`.
 pub(super) fn next_turn(shape: Shape, bytes: usize, trial_bytes: usize) -> Turn {
+    #[cfg(feature = "faults")]
+    if crate::device::faults::is_armed() {
+        return Turn::Gpu;
+    }
     PACES.lock().entry(shape).or_default().next_turn(bytes, trial_bytes)
 }
 

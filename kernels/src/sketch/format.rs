@@ -73,6 +73,7 @@ impl Parameters {
     }
 
     /// The stored sketch that has these registers, one for each bucket.
+    #[doc(hidden)]
     pub fn sketch_with(&self, registers: &[u16]) -> Result<Vec<u8>> {
         if registers.len() != self.buckets() {
             let (count, buckets) = (registers.len(), self.buckets());

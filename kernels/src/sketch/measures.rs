@@ -38,6 +38,7 @@ pub enum Measure {
 
 impl Measure {
     /// The same measure with its arguments exchanged.
+    #[doc(hidden)]
     pub fn swapped(self) -> Self {
         match self {
             Self::Containment => Self::ReverseContainment,

@@ -19,13 +19,18 @@ mod rows;
 pub(crate) mod sketching;
 mod values;
 
-pub use compare::{cardinality, compare, compare_fields, similarity};
-pub use delta::{delta, delta_fields};
-pub use families::{Base, bases};
+pub use compare::{cardinality, compare, similarity};
+pub use delta::delta;
 pub use format::Parameters;
-pub use groups::Sketches;
-pub use join::join;
 pub use measures::Measure;
 pub use patch::patch;
 pub use registers::registers;
 pub use rows::sketch_rows;
+#[doc(hidden)]
+pub use {
+    compare::compare_fields,
+    delta::delta_fields,
+    families::{Base, bases},
+    groups::Sketches,
+    join::join,
+};

@@ -26,7 +26,6 @@ use decoded::decode_shared;
 pub use format::Format;
 use job::{Decode, Goal};
 use plan::Plan;
-/// For this project's benchmark. It is no part of the API, and may change in any release.
 #[doc(hidden)]
 pub use timing::time_kernels;
 

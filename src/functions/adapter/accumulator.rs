@@ -60,14 +60,16 @@ impl<S: GroupState> Groups<S> {
         let columns = [&[filtered(values, filter)?], &columns[1..]].concat();
         let (input, constants) = ((&columns[0]).into(), self.function.constants(&self.constants));
         let rows = Rows { input, columns: &columns, groups, constants };
+        let bytes = columns.iter().map(|column| column.get_buffer_memory_size()).sum();
         self.session
-            .call(self.name(), |executor| (self.function.add)(&mut self.state, executor, &rows))
+            .call(self.name(), bytes, |executor| (self.function.add)(&mut self.state, executor, &rows))
     }
 
     fn finish(&self, state: S) -> Result<ArrayRef> {
         let constants = self.function.constants(&self.constants);
+        let bytes = state.allocated_bytes();
         self.session
-            .call(self.name(), |executor| (self.function.finish)(state, executor, &constants))
+            .call(self.name(), bytes, |executor| (self.function.finish)(state, executor, &constants))
     }
 }
 
@@ -166,7 +168,8 @@ impl<S: GroupState> Accumulator for Groups<S> {
         let Some(retract) = S::RETRACT else {
             return internal_err!("{} cannot retract", self.name());
         };
-        self.session.call(self.name(), |executor| retract(&mut self.state, executor, &values[0]))
+        let bytes = values[0].get_buffer_memory_size();
+        self.session.call(self.name(), bytes, |executor| retract(&mut self.state, executor, &values[0]))
     }
 
     fn merge_batch(&mut self, states: &[ArrayRef]) -> Result<()> {

@@ -204,3 +204,12 @@ impl<'a> Arguments<'a> {
         items.into_iter().enumerate().map(each).collect::<Result<_>>().map(PerRow::Each)
     }
 }
+
+/// The size of the buffers that `values` lie in, which is more than a slice uses.
+pub(crate) fn bytes_in(values: &[ColumnarValue]) -> usize {
+    let bytes = |value: &ColumnarValue| match value {
+        ColumnarValue::Array(array) => array.get_buffer_memory_size(),
+        ColumnarValue::Scalar(constant) => constant.size(),
+    };
+    values.iter().map(bytes).sum()
+}

@@ -13,7 +13,7 @@ use datafusion::logical_expr::{
 use datafusion::physical_expr::expressions::Literal;
 use datafusion::physical_expr::{PhysicalExpr, ScalarFunctionExpr};
 
-use super::arguments::{Arguments, Constants, constant, first_column};
+use super::arguments::{Arguments, Constants, bytes_in, constant, first_column};
 use super::definition::{Declared, Definition, Parameter, Plan, types_of};
 use crate::session::SessionOptions;
 
@@ -70,7 +70,7 @@ impl Scalar {
         }
         let all_constant = constants().all(|value| value.is_some());
         let rows = if all_constant { 1 } else { rows };
-        let result = session.call(name, |executor| {
+        let result = session.call(name, bytes_in(values), |executor| {
             let first = first_column(values, rows)?;
             (self.run)(executor, &Arguments::new(&self.definition, &first, values, rows))
         })?;

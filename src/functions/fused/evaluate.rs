@@ -13,7 +13,7 @@ use datafusion::logical_expr::ColumnarValue;
 
 use super::Function;
 use super::program::{Program, Step};
-use crate::functions::adapter::Arguments;
+use crate::functions::adapter::{Arguments, bytes_in};
 use crate::session::SessionOptions;
 
 impl Step {
@@ -40,7 +40,8 @@ impl Program {
         rows: usize,
     ) -> Result<ColumnarValue> {
         let in_pieces = self.subject(values).and_then(|subject| {
-            let results = self.in_pieces(session, subject, values);
+            let (first, bytes) = (self.steps[0].function.name(), bytes_in(values));
+            let results = session.patiently(first, bytes, || self.in_pieces(session, subject, values));
             results.inspect_err(|error| log::debug!("{}: {error}; not fusing", self.name)).ok()
         });
         let results = match in_pieces {
@@ -80,7 +81,7 @@ impl Program {
                     let arguments = Arguments::new(partial.definition(), &subject, &values, rows);
                     let run =
                         |executor: &mut _| partial.run(executor, &arguments)?.array().cloned();
-                    ColumnarValue::Array(session.call(partial.name(), run)?)
+                    ColumnarValue::Array(session.call(partial.name(), bytes_in(&values), run)?)
                 }
             });
         }

@@ -130,7 +130,8 @@ impl Tiles {
         let (work, reservation) = (Arc::clone(&self.work), self.reservation.new_empty());
         SpawnedTask::spawn_blocking(move || {
             let _timer = work.time.timer();
-            let matches = work.session.call(work.condition.function, |executor| {
+            let bytes = left.values().get_buffer_memory_size();
+            let matches = work.session.call(work.condition.function, bytes, |executor| {
                 work.condition.join(executor, left.values(), right.values())
             })?;
             work.pairs.add(left.rows.num_rows() * right.rows.num_rows());
