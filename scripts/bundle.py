@@ -14,8 +14,8 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 
 # What the programs read at run time.
-FILES = ["README.md", "docs", "kernels/src", "scripts/gpu-check.sh", "sql"]
-FILES += ["tests/parquet", "tests/slt"]
+FILES = ["README.md", "docs", "kernels/ptx", "kernels/src", "scripts/gpu-check.sh", "sql"]
+FILES += ["tests/parquet", "tests/promises.txt", "tests/slt"]
 
 # By Cargo's name for the target, and whether it is built as a test.
 PROGRAMS = {
@@ -28,7 +28,7 @@ PROGRAMS = {
 
 
 def build() -> dict[str, Path]:
-    command = ["cargo", "build", "--release", "--all-targets"]
+    command = ["cargo", "build", "--release", "--all-targets", "--features=faults"]
     command.append("--message-format=json-render-diagnostics")
     output = subprocess.run(command, cwd=ROOT, check=True, stdout=subprocess.PIPE).stdout
     programs = {}

@@ -93,7 +93,9 @@ impl WithBytefusion for SessionStateBuilder {
         let tables = table_functions(&settings).map(|(name, function)| {
             (name.to_owned(), Arc::new(TableFunction::new(name.to_owned(), function)))
         });
-        self.table_functions().get_or_insert_default().extend(tables);
+        let known = self.table_functions().get_or_insert_default();
+        known.retain(|name, _| readers::all().iter().all(|(reader, _)| reader != name));
+        known.extend(tables);
         if settings.optimizer_rules { plan::with_rules(self) } else { self }
     }
 }

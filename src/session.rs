@@ -48,7 +48,12 @@ impl SessionOptions {
 
     /// Runs `work`, a call of `function` on about `bytes`, without stalling the runtime. Under `gpu`
     /// a function's first call is long whatever its size, since it waits for the GPU to start.
-    pub fn patiently<T>(&self, function: &'static str, bytes: usize, work: impl FnOnce() -> T) -> T {
+    pub fn patiently<T>(
+        &self,
+        function: &'static str,
+        bytes: usize,
+        work: impl FnOnce() -> T,
+    ) -> T {
         let may_start_gpu =
             || self.settings.kernels.device == Device::Gpu && !self.stats.has_run_on_gpu(function);
         if bytes >= LONG_CALL_BYTES || may_start_gpu() { off_the_runtime(work) } else { work() }

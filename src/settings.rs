@@ -188,8 +188,8 @@ const SETTINGS: [Setting; 7] = [
     },
     Setting {
         name: "max_output_bytes",
-        description: "The most that one call may return as bytes or lists for one batch. It is \
-            checked before allocating.",
+        description: "The most that one scalar call may return as bytes, text or lists for one \
+            batch. It is checked before allocating.",
         get: |settings| format_size(settings.kernels.max_output_bytes),
         set: |settings, value| {
             parse_size(value).map(|size| settings.kernels.max_output_bytes = size)

@@ -45,9 +45,12 @@ pub enum Error {
     /// The result does not fit its Arrow type, or the host's memory.
     #[error("{0}")]
     TooLarge(String),
-    /// The GPU is missing, too small or at fault.
+    /// The GPU is missing, or the work does not fit it.
     #[error("cannot run on the GPU: {0}")]
     Gpu(String),
+    /// The GPU failed at the work.
+    #[error("cannot run on the GPU: {0}")]
+    GpuFault(String),
     /// Arrow refused to build the result.
     #[error(transparent)]
     Arrow(#[from] ArrowError),

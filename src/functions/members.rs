@@ -27,6 +27,24 @@ pub(super) fn id_type(given: &DataType) -> &DataType {
     if let DataType::Dictionary(_, values) = given { id_type(values) } else { given }
 }
 
+/// A view keeps a whole buffer alive.
+fn without_other_rows(array: ArrayRef) -> ArrayRef {
+    match array.data_type() {
+        DataType::BinaryView => Arc::new(array.as_binary_view().gc()),
+        DataType::Utf8View => Arc::new(array.as_string_view().gc()),
+        _ => array,
+    }
+}
+
+/// Arrow leaves these out of a slice's size.
+fn viewed_bytes(array: &ArrayRef) -> usize {
+    match array.data_type() {
+        DataType::BinaryView => array.as_binary_view().total_buffer_bytes_used(),
+        DataType::Utf8View => array.as_string_view().total_buffer_bytes_used(),
+        _ => 0,
+    }
+}
+
 impl Members {
     /// Adds the rows that have both an id and a value.
     pub fn add(&mut self, columns: &[ArrayRef], groups: Option<&[usize]>) -> Result<()> {
@@ -37,7 +55,7 @@ impl Members {
         let is_whole = |row: &usize| nulls.as_ref().is_none_or(|nulls| nulls.is_valid(*row));
         let keep: BooleanArray = (0..columns[0].len()).map(|row| Some(is_whole(&row))).collect();
         let kept = |(column, field): (&ArrayRef, &Arc<Field>)| {
-            cast(&filter(column, &keep)?, field.data_type())
+            cast(&filter(column, &keep)?, field.data_type()).map(without_other_rows)
         };
         let columns = columns.iter().zip(&self.fields).map(kept).collect::<Result<_, _>>()?;
         let groups =
@@ -52,8 +70,9 @@ impl Members {
     fn push(&mut self, rows: ArrayRef, groups: Vec<usize>) {
         if !rows.is_empty() {
             // Rows from another partition's state are a slice of all of it.
-            self.bytes +=
-                rows.to_data().get_slice_memory_size().unwrap_or(0) + size_of_val(&groups[..]);
+            self.bytes += rows.to_data().get_slice_memory_size().unwrap_or(0)
+                + viewed_bytes(rows.as_struct().column(0))
+                + size_of_val(&groups[..]);
             self.batches.push((rows, groups));
         }
     }

@@ -6,8 +6,7 @@ use std::sync::Arc;
 
 use datafusion::catalog::Session;
 use datafusion::common::runtime::SpawnedTask;
-use datafusion::common::{exec_datafusion_err, internal_datafusion_err, plan_err};
-use datafusion::datasource::listing::PartitionedFile;
+use datafusion::common::{exec_datafusion_err, plan_err};
 use datafusion::error::Result;
 use datafusion::execution::object_store::ObjectStoreUrl;
 use futures::{StreamExt, TryStreamExt, stream};
@@ -27,23 +26,6 @@ pub struct File {
     pub filename: String,
     /// What the store said of it.
     pub meta: ObjectMeta,
-}
-
-/// Files that are read together. To DataFusion's scan they are one, with this as its extension.
-#[derive(Debug)]
-pub struct Unit(pub Vec<File>);
-
-impl Unit {
-    /// Those behind a file of a reader's scan.
-    pub fn files(scanned: &PartitionedFile) -> Result<&[File]> {
-        let unit = scanned.extension::<Self>();
-        Ok(&unit.ok_or_else(|| internal_datafusion_err!("a reader's scan lost its files"))?.0)
-    }
-
-    /// There must be at least one.
-    pub fn into_scanned(self) -> PartitionedFile {
-        PartitionedFile::new_from_meta(self.0[0].meta.clone()).with_extension(self)
-    }
 }
 
 /// The files that a reader finds at `path`, and their store.

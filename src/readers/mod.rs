@@ -7,6 +7,7 @@ mod location;
 mod records;
 mod source;
 mod table;
+mod unit;
 
 use std::fmt::Debug;
 use std::sync::Arc;
@@ -19,12 +20,13 @@ use datafusion::datasource::physical_plan::FileOpener;
 use datafusion::error::Result;
 use datafusion::logical_expr::Expr;
 
-pub use listing::{File, Unit, list};
+pub use listing::{File, list};
 pub use location::check_url;
 pub use source::ReaderScan;
 pub(crate) use source::{is_blob_scan, is_scan, taken_apart};
 pub use table::ReaderCall;
 pub(crate) use table::is_table;
+pub use unit::Unit;
 
 use crate::NamedTableFunction;
 

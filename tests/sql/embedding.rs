@@ -76,10 +76,14 @@ async fn an_app_can_leave_out_the_readers() {
     let ctx = session();
     query(&ctx, "SELECT size FROM read_blob('README.md')").await;
     bytefusion::register(&ctx, Settings::default().without_readers()).unwrap();
+    let with_readers = SessionStateBuilder::new().with_bytefusion(Settings::default()).build();
+    let builders =
+        [SessionStateBuilder::new(), SessionStateBuilder::new_from_existing(with_readers)];
     let built =
-        SessionStateBuilder::new().with_bytefusion(Settings::default().without_readers()).build();
-    for ctx in [ctx, SessionContext::from(built)] {
-        assert!(error(&ctx, "SELECT size FROM read_blob('README.md')").await.contains("not found"));
+        builders.map(|builder| builder.with_bytefusion(Settings::default().without_readers()));
+    for ctx in built.map(|builder| SessionContext::from(builder.build())).into_iter().chain([ctx]) {
+        let message = error(&ctx, "SELECT size FROM read_blob('README.md')").await;
+        assert!(message.contains("table function 'read_blob' not found"), "{message}");
         assert!(error(&ctx, "SET bytefusion.readers = true").await.contains("unknown setting"));
     }
 }

@@ -18,16 +18,24 @@ mod texts;
 
 mod devices;
 mod embedding;
+#[cfg(all(feature = "faults", feature = "parquet"))]
+mod faults;
 mod fusion;
 mod join;
+#[cfg(feature = "parquet")]
+mod load;
 mod manual;
 mod outside;
 #[cfg(feature = "parquet")]
 mod pages;
+mod promises;
 mod properties;
 mod read_blob;
 mod read_records;
+mod runtime;
 mod slt;
+#[cfg(feature = "parquet")]
+mod workload;
 
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::compute::concat_batches;

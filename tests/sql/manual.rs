@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt::Write;
 
+use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::util::display::FormatOptions;
 use datafusion::arrow::util::pretty::pretty_format_batches_with_options;
 use datafusion::logical_expr::Documentation;
@@ -51,6 +52,11 @@ fn wrapped(text: &str, indent: &str) -> String {
     lines.join("\n")
 }
 
+fn as_table(rows: RecordBatch) -> String {
+    let options = FormatOptions::new().with_null("NULL");
+    pretty_format_batches_with_options(&[rows], &options).unwrap().to_string()
+}
+
 async fn functions_page() -> Result<String, std::fmt::Error> {
     let ctx = session();
     let built_in = documented(&SessionContext::new());
@@ -82,11 +88,7 @@ async fn functions_page() -> Result<String, std::fmt::Error> {
             }
             let example = documentation.sql_example.expect(&name);
             let result = query(&ctx, example.trim_matches('`').trim_start_matches("sql")).await;
-            let table = pretty_format_batches_with_options(
-                &[result],
-                &FormatOptions::new().with_null("NULL"),
-            );
-            writeln!(page, "\n{example}\n\n```text\n{}\n```", table.unwrap())?;
+            writeln!(page, "\n{example}\n\n```text\n{}\n```", as_table(result))?;
         }
     }
     Ok(page)
@@ -125,20 +127,28 @@ fn the_unknown_files_are_what_their_generator_makes() {
     }
 }
 
-/// Their paths are relative to the repository's root.
+/// Their paths are relative to the repository's root. A table below one must be its result.
 #[tokio::test]
 async fn the_sql_examples_of_the_docs_run() {
     let docs = std::fs::read_dir("docs").unwrap().map(|entry| entry.unwrap().path());
-    let mut statements = 0;
-    for path in docs.chain(["README.md".into()]) {
+    let pages = docs.filter(|path| path.extension().is_some_and(|extension| extension == "md"));
+    let (mut statements, mut tables) = (0, 0);
+    for path in pages.chain(["README.md".into()]) {
         let (ctx, text) = (session(), std::fs::read_to_string(path).unwrap());
-        let blocks = text.split("```sql").skip(1).map(|rest| rest.split("```").next().unwrap());
-        for statement in
-            blocks.flat_map(|block| block.split(';')).filter(|sql| !sql.trim().is_empty())
+        for (block, rest) in text.split("```sql").skip(1).filter_map(|rest| rest.split_once("```"))
         {
-            query(&ctx, statement).await;
-            statements += 1;
+            let mut last = String::new();
+            for statement in block.split(';').filter(|sql| !sql.trim().is_empty()) {
+                last = as_table(query(&ctx, statement).await);
+                statements += 1;
+            }
+            if let Some(shown) =
+                rest.strip_prefix("\n\n```text\n").filter(|shown| shown.starts_with("+-"))
+            {
+                assert_eq!(shown.split("\n```").next().unwrap(), last, "{block}");
+                tables += 1;
+            }
         }
     }
-    assert!(statements > 10);
+    assert!(statements > 10 && tables > 3);
 }

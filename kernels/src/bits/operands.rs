@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow_array::{Array, ArrayRef, FixedSizeBinaryArray, cast::AsArray, downcast_integer_array};
 use arrow_buffer::Buffer;
 
-use crate::column::{Column, Values};
+use crate::column::{Column, Values, constant};
 use crate::{Error, Result};
 
 /// Integers as their eight big-endian bytes, after widening. `None` for any other array.
@@ -70,11 +70,4 @@ impl<'a> Operands<'a> {
             Second::Rows(rows) => rows.get(index),
         }
     }
-}
-
-/// The value of every row, if the array is a dictionary of one entry without NULLs.
-fn constant(array: &dyn Array) -> Option<&[u8]> {
-    let entries = array.as_any_dictionary_opt()?.values();
-    let is_constant = entries.len() == 1 && array.logical_null_count() == 0;
-    Some(is_constant.then(|| Values::new(entries))?.ok()?.get(0))
 }

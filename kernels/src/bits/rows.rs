@@ -3,12 +3,11 @@
 use std::sync::Arc;
 
 use arrow_array::{Array, ArrayRef, Int64Array};
-use arrow_schema::DataType;
 use multiversion::multiversion;
 
 use super::operands::{Operands, integer_bytes};
-use crate::column::{Column, bytes_array, reserved};
-use crate::{Choice, Error, Executor, Result, bytes_result_type};
+use crate::column::{Column, bytes_array, pair_result_type, reserved};
+use crate::{Choice, Error, Executor, Result};
 
 /// The number of bits in which two equally long values differ, as Int64.
 ///
@@ -63,10 +62,7 @@ pub fn xor_bytes(executor: &mut Executor, a: &dyn Array, b: &dyn Array) -> Resul
             data.extend(value.iter().zip(operands.second(index)).map(|(a, b)| a ^ b));
         }
     });
-    let data_type = match bytes_result_type(a.data_type()) {
-        DataType::BinaryView => bytes_result_type(b.data_type()),
-        large => large,
-    };
+    let data_type = pair_result_type(a.data_type(), b.data_type());
     column.expand(bytes_array(&data_type, data, values.offsets(), values.nulls().cloned())?)
 }
 

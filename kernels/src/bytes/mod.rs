@@ -1,9 +1,11 @@
 //! Statistics of the bytes in a value, and what can be found in it or cut from it.
 
 mod cpu;
+mod entropy;
 mod file_type;
 pub(crate) mod gpu;
-mod histograms;
+mod groups;
+mod histogram;
 mod logarithm;
 pub(crate) mod plane;
 mod profile;
@@ -11,160 +13,20 @@ pub(crate) mod signatures;
 mod slices;
 pub(crate) mod stats;
 
-use std::ops::Range;
-use std::sync::Arc;
-
-use arrow_array::{ArrayRef, Float64Array, Int64Array, cast::AsArray, types::Int64Type};
-use arrow_buffer::NullBuffer;
-
+pub use entropy::entropy;
 pub use file_type::file_type;
 #[doc(hidden)]
-pub use histograms::Histograms;
+pub use groups::Histograms;
+pub use histogram::byte_histogram;
 pub use plane::bit_plane;
 pub use profile::entropy_profile;
 pub use signatures::{Patterns, find_signatures};
-pub use slices::{byte_find, byte_slice};
+pub use slices::{byte_find, byte_length, byte_slice};
 pub use stats::{Weights, byte_score, byte_stats};
 
-use crate::column::{Column, Values, list_array, list_items, reserved};
-use crate::device::{DeviceColumn, Module, Worker};
-use crate::executor::Job;
-use crate::{Executor, Input, Result};
+use crate::device::cuda_constant;
 
-const BINS: usize = 256;
+const BINS: usize = cuda_constant(include_str!("counts.cuh"), "BINS");
 
 /// How often each byte value occurs.
 type Counts = [u64; BINS];
-
-/// Each value's size in bytes, as Int64.
-pub fn byte_length<'a>(executor: &mut Executor, input: impl Into<Input<'a>>) -> Result<ArrayRef> {
-    let values = Column::of_rows(input)?.values;
-    let lengths = executor.without_kernel(values.len(), values.bytes(0..values.len()), || {
-        let bounds = values.offsets().windows(2);
-        bounds.map(|bounds| (bounds[1] - bounds[0]) as i64).collect()
-    });
-    Ok(Arc::new(Int64Array::new(lengths, values.nulls().cloned())))
-}
-
-/// Each value's Shannon entropy in bits per byte, as Float64. It is within 1e-12 of the exact
-/// value, exactly 0 for an empty value or one repeated byte, and exactly 8 for a flat histogram.
-pub fn entropy<'a>(executor: &mut Executor, input: impl Into<Input<'a>>) -> Result<ArrayRef> {
-    let column = Column::new(input)?;
-    let entropies = if let Some(tallies) = executor.recall::<stats::Tallies>(&column, |_| true) {
-        tallies.entropies()
-    } else if let Some(lists) = executor.recall::<HistogramLists>(&column, |_| true) {
-        lists.entropies()
-    } else {
-        let mut job = Entropy(Vec::with_capacity(column.values.len()));
-        executor.run_on(&mut job, &column)?;
-        job.0
-    };
-    column.expand(Arc::new(Float64Array::new(entropies.into(), column.values.nulls().cloned())))
-}
-
-/// How often each byte value occurs in each value, as a List of 256 Int64.
-pub fn byte_histogram<'a>(
-    executor: &mut Executor,
-    input: impl Into<Input<'a>>,
-) -> Result<ArrayRef> {
-    let column = Column::new(input)?;
-    executor.check_output((column.rows() * size_of::<Counts>()) as u64)?;
-    list_items((column.rows() * BINS) as u64)?;
-    let mut job = RowHistograms(reserved(column.values.len() * BINS)?);
-    executor.run_on(&mut job, &column)?;
-    let lists = histogram_lists(job.0, column.values.nulls().cloned())?;
-    column.note(HistogramLists(Arc::clone(&lists)));
-    column.expand(lists)
-}
-
-struct HistogramLists(ArrayRef);
-
-impl HistogramLists {
-    fn entropies(&self) -> Vec<f64> {
-        let lists = self.0.as_list::<i32>();
-        let counts: &[u64] =
-            bytemuck::cast_slice(lists.values().as_primitive::<Int64Type>().values());
-        let entropy = |bounds: &[i32]| {
-            let counts = counts[bounds[0] as usize..bounds[1] as usize].first_chunk();
-            counts.map_or(0.0, logarithm::entropy_from_counts)
-        };
-        lists.offsets().windows(2).map(entropy).collect()
-    }
-}
-
-/// One list for each 256 `counts`. The list behind a NULL is empty.
-fn histogram_lists(mut counts: Vec<u64>, nulls: Option<NullBuffer>) -> Result<ArrayRef> {
-    let rows = counts.len() / BINS;
-    if let Some(nulls) = &nulls {
-        for (kept, row) in nulls.valid_indices().enumerate() {
-            counts.copy_within(row * BINS..(row + 1) * BINS, kept * BINS);
-        }
-        counts.truncate((rows - nulls.null_count()) * BINS);
-    }
-    let is_null = |row| nulls.as_ref().is_some_and(|nulls| nulls.is_null(row));
-    let lengths = (0..rows).map(|row| if is_null(row) { 0 } else { BINS });
-    let counts = Int64Array::from(bytemuck::cast_vec::<u64, i64>(counts));
-    list_array(counts, lengths, nulls.clone())
-}
-
-struct Entropy(Vec<f64>);
-
-impl Job<1> for Entropy {
-    const MODULE: &Module = &gpu::MODULE;
-
-    fn name(&self) -> &'static str {
-        "entropy"
-    }
-
-    fn on_cpu(&mut self, [values]: [&Values; 1], rows: Range<usize>) -> Result<()> {
-        self.0.truncate(rows.start);
-        self.0.extend(values.iter(rows).map(cpu::entropy));
-        Ok(())
-    }
-
-    fn device_bytes(&self, rows: Range<usize>, bytes: usize) -> usize {
-        gpu::entropy_bytes(rows.len(), bytes)
-    }
-
-    fn on_gpu(
-        &mut self,
-        worker: &Worker,
-        [column]: [&DeviceColumn; 1],
-        _: Range<usize>,
-    ) -> Result<()> {
-        worker.download(&gpu::entropy(worker, column)?, &mut self.0)
-    }
-}
-
-struct RowHistograms(Vec<u64>);
-
-impl Job<1> for RowHistograms {
-    const MODULE: &Module = &gpu::MODULE;
-
-    fn name(&self) -> &'static str {
-        "byte_histogram"
-    }
-
-    fn on_cpu(&mut self, [values]: [&Values; 1], rows: Range<usize>) -> Result<()> {
-        self.0.truncate(rows.start * BINS);
-        for value in values.iter(rows) {
-            let mut counts = [0; BINS];
-            cpu::count(value, &mut counts);
-            self.0.extend_from_slice(&counts);
-        }
-        Ok(())
-    }
-
-    fn device_bytes(&self, rows: Range<usize>, _: usize) -> usize {
-        rows.len() * size_of::<Counts>()
-    }
-
-    fn on_gpu(
-        &mut self,
-        worker: &Worker,
-        [column]: [&DeviceColumn; 1],
-        _: Range<usize>,
-    ) -> Result<()> {
-        worker.download(&gpu::count_rows(worker, column)?, &mut self.0)
-    }
-}

@@ -1,14 +1,13 @@
-//! `substr` and `position` for bytes.
+//! `length`, `substr` and `position` for bytes.
 
 use std::sync::Arc;
 
-use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, BinaryViewArray, Int64Array};
 use arrow_schema::DataType;
 use memchr::memmem::Finder;
 
-use crate::column::{Column, Sources, Values, bytes_array, check_view_length, reserved};
-use crate::{Choice, Executor, Result, bytes_result_type};
+use crate::column::{Column, Sources, Values, bytes_array, check_view_length, constant, reserved};
+use crate::{Choice, Executor, Input, Result, bytes_result_type};
 
 /// At most `count` bytes of each value from `pos` on, as the input's [`bytes_result_type`]. A
 /// BinaryView shares the input's memory. LargeBinary has no gaps between its rows, so it is a copy.
@@ -59,6 +58,16 @@ fn shared(input: &dyn Array, parts: &Values) -> Result<ArrayRef> {
     Ok(Arc::new(BinaryViewArray::try_new(views.into(), blocks, parts.nulls().cloned())?))
 }
 
+/// Each value's size in bytes, as Int64.
+pub fn byte_length<'a>(executor: &mut Executor, input: impl Into<Input<'a>>) -> Result<ArrayRef> {
+    let values = Column::of_rows(input)?.values;
+    let lengths = executor.without_kernel(values.len(), values.bytes(0..values.len()), || {
+        let bounds = values.offsets().windows(2);
+        bounds.map(|bounds| (bounds[1] - bounds[0]) as i64).collect()
+    });
+    Ok(Arc::new(Int64Array::new(lengths, values.nulls().cloned())))
+}
+
 /// Where the row's needle first occurs in each value, as Int64, or NULL if it does not.
 pub fn byte_find(
     executor: &mut Executor,
@@ -66,12 +75,8 @@ pub fn byte_find(
     needles: &dyn Array,
 ) -> Result<ArrayRef> {
     let [values, each] = Values::pair(array, needles)?;
-    let only_entry = (needles.as_any_dictionary_opt())
-        .filter(|needles| needles.values().len() == 1 && needles.logical_null_count() == 0);
-    let (column, constant) = match only_entry {
-        Some(needles) => (Column::new(array)?, Some(Values::new(needles.values())?.get(0))),
-        None => (values.into(), None),
-    };
+    let constant = constant(needles);
+    let column = if constant.is_some() { Column::new(array)? } else { values.into() };
     let (values, rows) = (&column.values, 0..column.values.len());
     let mut finder = Finder::new(constant.unwrap_or_default());
     let position = |row| {

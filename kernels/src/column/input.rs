@@ -8,7 +8,7 @@ use arrow_array::{Array, ArrayRef};
 use arrow_buffer::NullBuffer;
 use arrow_schema::DataType;
 
-use super::{Values, bytes_array, reserved};
+use super::{Values, bytes_array};
 use crate::Result;
 use crate::device::{DeviceColumn, Worker};
 
@@ -107,8 +107,7 @@ impl<'w> SharedColumn<'w> {
             return Ok(array);
         }
         let (worker, column) = self.device.as_ref().expect("the rows are somewhere");
-        let mut data = reserved(column.bytes())?;
-        worker.download(&column.data(), &mut data)?;
+        let data = worker.fetch(&column.data())?;
         let array = bytes_array(&self.data_type, data, &self.offsets, self.nulls.clone())?;
         Ok(self.host.get_or_init(|| array))
     }

@@ -1,4 +1,4 @@
-//! Arrow's byte arrays as kernels read and return them. No other module matches on array types.
+//! Arrow's byte arrays as kernels read and return them.
 
 mod input;
 mod output;
@@ -6,6 +6,7 @@ mod sources;
 mod values;
 
 use std::any::Any;
+use std::collections::HashMap;
 use std::rc::Rc;
 
 use arrow_array::{Array, ArrayRef, UInt64Array, cast::AsArray};
@@ -16,14 +17,17 @@ use input::Source;
 pub use input::{Input, SharedColumn};
 pub use output::bytes_result_type;
 pub(crate) use output::{
-    bytes_array, check_text_length, check_view_length, grow, list_array, list_items, reserved,
-    text_array,
+    bytes_array, check_text_length, check_view_length, grow, list_array, list_items,
+    pair_result_type, reserved, text_array,
 };
 pub(crate) use sources::{INLINE_BYTES, MAX_BLOCK_BYTES, Sources};
-pub(crate) use values::Values;
+pub(crate) use values::{Values, constant, running_total};
 
 use crate::device::{DeviceColumn, Worker};
 use crate::{Choice, Error, Result};
+
+/// Clearing this many places in a list takes about as long as one look-up in a hash table.
+const LISTED_ENTRIES_PER_ROW: usize = 16;
 
 /// Whether kernels read arrays of this type: binary or text in any layout, a dictionary of
 /// those, or NULL.
@@ -70,14 +74,19 @@ impl<'a> Column<'a> {
         }
         let array = input.array()?;
         let dictionary = array.as_any_dictionary();
-        let entries = Values::new(dictionary.values())?;
-        let mut positions = vec![None; entries.len()];
+        let entry = values::entries_of(dictionary.values())?;
+        // Many batches can share a large dictionary, and each should cost only its own rows.
+        let mut listed =
+            vec![None; dictionary.values().len().min(LISTED_ENTRIES_PER_ROW * array.len())];
+        let mut others = HashMap::new();
         let mut used = Vec::new();
         let keys = values::valid_keys(array, dictionary)
             .map(|key| {
                 let key = key?;
-                Some(*positions[key].get_or_insert_with(|| {
-                    used.push(entries.get(key));
+                let position =
+                    listed.get_mut(key).unwrap_or_else(|| others.entry(key).or_default());
+                Some(*position.get_or_insert_with(|| {
+                    used.push(entry(key));
                     used.len() as u64 - 1
                 }))
             })

@@ -10,7 +10,7 @@ use arrow_schema::{ArrowError, DataType, Field};
 use crate::{Error, Result};
 
 /// Arrow reads the lengths and offsets of views and lists as signed 32-bit numbers.
-const MAX_OFFSET: u64 = i32::MAX as u64;
+pub(super) const MAX_OFFSET: u64 = i32::MAX as u64;
 
 /// The type of bytes computed from bytes of type `input`: LargeBinary when the input is, and
 /// otherwise BinaryView.
@@ -19,6 +19,14 @@ pub fn bytes_result_type(input: &DataType) -> DataType {
         DataType::LargeBinary => DataType::LargeBinary,
         DataType::Dictionary(_, values) => bytes_result_type(values),
         _ => DataType::BinaryView,
+    }
+}
+
+/// The same for bytes computed from two values: LargeBinary when either is.
+pub(crate) fn pair_result_type(a: &DataType, b: &DataType) -> DataType {
+    match bytes_result_type(a) {
+        DataType::BinaryView => bytes_result_type(b),
+        large => large,
     }
 }
 

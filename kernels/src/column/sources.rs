@@ -7,8 +7,7 @@ use arrow_buffer::Buffer;
 /// A view holds a value up to this long itself.
 pub(crate) const INLINE_BYTES: usize = 12;
 
-/// Arrow reads the lengths and offsets of views as signed 32-bit numbers.
-pub(crate) const MAX_BLOCK_BYTES: usize = i32::MAX as usize;
+pub(crate) const MAX_BLOCK_BYTES: usize = super::output::MAX_OFFSET as usize;
 
 /// An array's buffers by address, each with the block that was last cut from it.
 pub(crate) struct Sources(Vec<(Buffer, Option<usize>)>);

@@ -1,8 +1,8 @@
-use std::ops::Range;
+use std::ops::{AddAssign, Range};
 
 use arrow_array::types::{ByteArrayType, ByteViewType};
 use arrow_array::{
-    AnyDictionaryArray, Array, GenericByteArray, GenericByteViewArray, cast::AsArray,
+    AnyDictionaryArray, Array, ArrayAccessor, GenericByteArray, GenericByteViewArray, cast::AsArray,
 };
 use arrow_buffer::{ArrowNativeType, NullBuffer};
 use arrow_schema::DataType;
@@ -43,9 +43,8 @@ impl<'a> Values<'a> {
             DataType::Null => Self::packed(&[], vec![0; array.len() + 1]),
             DataType::Dictionary(..) => {
                 let dictionary = array.as_any_dictionary();
-                let entries = Self::new(dictionary.values())?;
-                let rows = valid_keys(array, dictionary)
-                    .map(|key| key.map_or(&[][..], |key| entries.get(key)));
+                let entry = entries_of(dictionary.values())?;
+                let rows = valid_keys(array, dictionary).map(|key| key.map_or(&[][..], &entry));
                 Self::scattered(rows.collect(), None)
             }
             other => return Err(Error::Type(other.clone())),
@@ -62,13 +61,7 @@ impl<'a> Values<'a> {
     }
 
     pub fn scattered(rows: Vec<&'a [u8]>, nulls: Option<NullBuffer>) -> Self {
-        let mut offsets = Vec::with_capacity(rows.len() + 1);
-        let mut end = 0;
-        offsets.push(end);
-        offsets.extend(rows.iter().map(|row| {
-            end += row.len() as u64;
-            end
-        }));
+        let offsets = running_total(rows.iter().map(|row| row.len() as u64));
         Self { layout: Layout::Scattered(rows), offsets, nulls }
     }
 
@@ -164,18 +157,58 @@ impl<'a> Values<'a> {
 
     /// Offsets for results whose size is `size(row, its length)`.
     pub fn running_total(&self, size: impl Fn(usize, u64) -> u64) -> Vec<u64> {
-        let mut end = 0;
-        let ends = self.offsets.windows(2).enumerate().map(|(row, bounds)| {
-            end += size(row, bounds[1] - bounds[0]);
-            end
-        });
-        std::iter::once(0).chain(ends).collect()
+        let rows = self.offsets.windows(2).enumerate();
+        running_total(rows.map(|(row, bounds)| size(row, bounds[1] - bounds[0])))
     }
 
     /// The total length of `rows`.
     pub fn bytes(&self, rows: Range<usize>) -> usize {
         (self.offsets[rows.end] - self.offsets[rows.start]) as usize
     }
+}
+
+/// Where each of `sizes` starts if they lie end to end, and last their sum.
+pub(crate) fn running_total<T: AddAssign + Copy + Default>(
+    sizes: impl Iterator<Item = T>,
+) -> Vec<T> {
+    let mut end = T::default();
+    let ends = sizes.map(|size| {
+        end += size;
+        end
+    });
+    std::iter::once(T::default()).chain(ends).collect()
+}
+
+type Entries<'a> = Box<dyn Fn(usize) -> &'a [u8] + 'a>;
+
+/// Reads single entries of a dictionary. Many batches can share a large one, so this visits no other.
+pub(super) fn entries_of(array: &dyn Array) -> Result<Entries<'_>> {
+    fn of<'a, T: AsRef<[u8]> + ?Sized + 'a>(
+        array: impl ArrayAccessor<Item = &'a T> + 'a,
+    ) -> Entries<'a> {
+        Box::new(move |key| array.value(key).as_ref())
+    }
+
+    Ok(match array.data_type() {
+        DataType::Binary => of(array.as_binary::<i32>()),
+        DataType::LargeBinary => of(array.as_binary::<i64>()),
+        DataType::Utf8 => of(array.as_string::<i32>()),
+        DataType::LargeUtf8 => of(array.as_string::<i64>()),
+        DataType::BinaryView => of(array.as_binary_view()),
+        DataType::Utf8View => of(array.as_string_view()),
+        DataType::FixedSizeBinary(_) => of(array.as_fixed_size_binary()),
+        _ => {
+            let values = Values::new(array)?;
+            Box::new(move |key| values.get(key))
+        }
+    })
+}
+
+/// The value of every row, if the array is a dictionary of one entry without NULLs.
+pub(crate) fn constant(array: &dyn Array) -> Option<&[u8]> {
+    let entries = array.as_any_dictionary_opt()?.values();
+    let is_constant = entries.len() == 1 && array.logical_null_count() == 0;
+    Some(is_constant.then(|| Values::new(entries))?.ok()?.get(0))
 }
 
 /// Each row's key, or `None` where the key or the entry behind it is NULL.

@@ -17,24 +17,32 @@ use crate::{Error, Result};
 /// An address in the GPU's view of memory.
 pub(crate) type Address = sys::CUdeviceptr;
 
+fn cause(action: &str, error: DriverError) -> String {
+    let reason = error.error_string().unwrap_or(c"unknown error");
+    format!("{action} failed: {}", reason.to_string_lossy())
+}
+
+/// For the calls that find and start a GPU.
 fn failed(action: &str) -> impl FnOnce(DriverError) -> Error {
-    move |error| {
-        let cause = error.error_string().unwrap_or(c"unknown error");
-        Error::Gpu(format!("{action} failed: {}", cause.to_string_lossy()))
-    }
+    move |error| Error::Gpu(cause(action, error))
+}
+
+/// For those of a GPU that has started.
+fn fault(action: &str) -> impl FnOnce(DriverError) -> Error {
+    move |error| Error::GpuFault(cause(action, error))
 }
 
 /// Asks the driver for something, which it may refuse at any time.
 fn ask<T>(action: &str, call: impl FnOnce() -> Result<T, DriverError>) -> Result<T> {
     #[cfg(feature = "faults")]
-    faults::step().map_err(failed(action))?;
-    call().map_err(failed(action))
+    faults::step().map_err(fault(action))?;
+    call().map_err(fault(action))
 }
 
 fn waited(outcome: Result<(), DriverError>) -> Result<()> {
     #[cfg(feature = "faults")]
     let outcome = outcome.and(faults::after_wait());
-    outcome.map_err(failed("work on the GPU"))
+    outcome.map_err(fault("work on the GPU"))
 }
 
 /// A GPU that the driver knows, on which no context need exist yet.
@@ -106,7 +114,7 @@ impl Context {
         // SAFETY: the context is never released.
         unsafe { sys::cuCtxPushCurrent_v2(self.0) }
             .result()
-            .map_err(failed("entering the CUDA context"))?;
+            .map_err(fault("entering the CUDA context"))?;
         Ok(Entered(PhantomData))
     }
 }
@@ -172,7 +180,7 @@ impl Pinned {
             result::malloc_host(bytes, sys::CU_MEMHOSTALLOC_DEVICEMAP)
         })?;
         let start = NonNull::new(start.cast::<u8>())
-            .ok_or_else(|| Error::Gpu("pinning host memory gave no address".into()))?;
+            .ok_or_else(|| Error::GpuFault("pinning host memory gave no address".into()))?;
         // SAFETY: the allocation has `bytes` bytes.
         unsafe { start.write_bytes(0, bytes) };
         Ok(Self {

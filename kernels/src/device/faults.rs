@@ -1,8 +1,11 @@
-//! For tests: makes the driver's calls fail, and counts the memory that is held.
+//! For tests: makes the driver's calls fail, counts the memory that is held, and names the kernels
+//! that run.
 //!
 //! A *step* is an allocation, a launch or any other call that asks the driver for something. Copies
 //! are launches. All of this is for the whole process.
 
+use std::ffi::CStr;
+use std::io::{Write, stderr};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 
@@ -71,6 +74,13 @@ pub(super) fn step() -> Result<(), DriverError> {
 pub(super) fn after_wait() -> Result<(), DriverError> {
     let is_poisoned = |plan: &Plan| plan.has_struck && plan.fault == Fault::Poisoning;
     if is_armed() && PLAN.lock().as_ref().is_some_and(is_poisoned) { step() } else { Ok(()) }
+}
+
+/// Lets `gpu-check.sh` tell which kernels a sanitizer has seen. A test's `eprintln` would be captured.
+pub(super) fn note_first_use(kernel: &CStr) {
+    if std::env::var_os("BYTEFUSION_SANITIZE").is_some() {
+        let _ = writeln!(stderr(), "launching {}", kernel.to_string_lossy());
+    }
 }
 
 /// Bytes that count until this is dropped.

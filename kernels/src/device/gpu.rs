@@ -87,14 +87,14 @@ impl Gpu {
 
     pub(super) fn lose(&self, fault: Error) {
         self.fault.get_or_init(|| match fault {
-            Error::Gpu(cause) => format!("it was lost when {cause}"),
+            Error::GpuFault(cause) => format!("it was lost when {cause}"),
             other => other.to_string(),
         });
     }
 
     pub(super) fn enter(&self) -> Result<Entered> {
         match self.fault.get() {
-            Some(fault) => Err(Error::Gpu(fault.clone())),
+            Some(fault) => Err(Error::GpuFault(fault.clone())),
             None => self.context.enter(),
         }
     }
@@ -105,6 +105,8 @@ impl Gpu {
         }
         let function = self.module(kernel.module)?.function(kernel.name)?;
         self.functions.write().insert(kernel.name, function);
+        #[cfg(feature = "faults")]
+        super::faults::note_first_use(kernel.name);
         Ok(function)
     }
 

@@ -77,7 +77,7 @@ impl Grid {
             return Ok(());
         }
         let blocks = u32::try_from(self.teams.div_ceil(self.block_teams()))
-            .map_err(|_| Error::Gpu("too many rows for one launch".into()))?;
+            .map_err(|_| Error::Gpu("one launch has more than 2^32 blocks".into()))?;
         let threads = (self.lanes as u32, self.block_teams() as u32);
         let shared_bytes = self.block_shared_bytes() as u32;
         let mut pointers = arguments.pointers();

@@ -1,8 +1,10 @@
 //! Streams, pinned slots and device memory, kept from one piece of work to the next.
 //!
 //! A piece takes all the device memory it will need at once, as one arena. So it never waits
-//! while it holds some, and any number of threads share a budget without deadlock.
+//! while it holds some, and any number of threads share a budget without deadlock. Those that wait
+//! are served in order, so that small pieces cannot keep a large one out.
 
+use std::collections::VecDeque;
 use std::thread::{self, ThreadId};
 
 use parking_lot::{Condvar, Mutex};
@@ -35,6 +37,7 @@ struct State {
     lent_bytes: usize,
     /// How many threads are making a station. The driver serves them one after another.
     builders: usize,
+    waiting: VecDeque<ThreadId>,
 }
 
 impl State {
@@ -76,17 +79,29 @@ impl Pool {
         let step = ARENA_STEP_BYTES.min(bytes.next_power_of_two());
         let arena_bytes = bytes.next_multiple_of(step).min(budget);
         let mut state = self.state.lock();
-        loop {
-            if let Some(station) = state.take_idle(bytes, budget) {
-                return Ok(Some(station));
-            }
-            if state.lent_bytes + arena_bytes <= budget && (may_wait || state.builders == 0) {
-                break;
+        let (me, mut is_queued) = (thread::current().id(), false);
+        let idle = loop {
+            if state.waiting.front().is_none_or(|first| *first == me) {
+                let idle = state.take_idle(bytes, budget);
+                let may_build = may_wait || state.builders == 0;
+                if idle.is_some() || (may_build && state.lent_bytes + arena_bytes <= budget) {
+                    break idle;
+                }
             }
             if !may_wait {
                 return Ok(None);
             }
+            if !std::mem::replace(&mut is_queued, true) {
+                state.waiting.push_back(me);
+            }
             self.returned.wait(&mut state);
+        };
+        if is_queued {
+            state.waiting.pop_front();
+            self.returned.notify_all();
+        }
+        if idle.is_some() {
+            return Ok(idle);
         }
         state.lent_bytes += arena_bytes;
         state.builders += 1;

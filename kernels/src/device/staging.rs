@@ -86,7 +86,7 @@ impl Staging {
         bytes: usize,
         mut fill: impl FnMut(&mut [u8]) -> Result<()>,
     ) -> Result<()> {
-        let step = even_step(bytes);
+        let step = even_step(bytes, 1);
         for start in (0..bytes).step_by(step) {
             let slot = self.next;
             match self.free[slot] {
@@ -121,7 +121,7 @@ impl Staging {
         out: &mut Vec<T>,
     ) -> Result<()> {
         let bytes = items * size_of::<T>();
-        let step = even_step(bytes);
+        let step = even_step(bytes, size_of::<T>());
         let chunks = bytes.div_ceil(step);
         let length = |chunk: usize| step.min(bytes - chunk * step);
         let mut requested = 0;
@@ -191,10 +191,12 @@ pub(super) fn from_parts<'a>(
     }
 }
 
-/// The size that cuts `bytes` into the fewest chunks of about equal size, in whole cache lines.
-fn even_step(bytes: usize) -> usize {
-    let chunks = bytes.div_ceil(SLOT_BYTES).max(1);
-    bytes.div_ceil(chunks).next_multiple_of(64).max(64)
+/// The size that cuts `bytes` into the fewest chunks of about equal size, in whole cache lines and
+/// whole items.
+fn even_step(bytes: usize, item_bytes: usize) -> usize {
+    let unit = (item_bytes >> item_bytes.trailing_zeros().min(6)) * 64;
+    let chunks = bytes.div_ceil(SLOT_BYTES / unit * unit).max(1);
+    bytes.div_ceil(chunks).next_multiple_of(unit).max(unit)
 }
 
 #[cfg(target_arch = "x86_64")]
@@ -226,6 +228,17 @@ fn copy_past_cache(to: &mut [u8], from: &[u8]) {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_step_fits_a_slot_and_cuts_no_item() {
+        for item_bytes in [1, 8, 12, 24, 104, 2048] {
+            for items in (0..400_000).step_by(997) {
+                let step = even_step(items * item_bytes, item_bytes);
+                assert!(step <= SLOT_BYTES);
+                assert_eq!((step % item_bytes, step % 64), (0, 0));
+            }
+        }
+    }
 
     #[test]
     fn a_copy_past_the_cache_is_exact_at_every_alignment() {

@@ -10,6 +10,7 @@ use super::kernel::Arguments;
 use super::pool::Station;
 use super::staging::{COPY, from_parts};
 use super::{Gpu, Grid, Kernel};
+use crate::column::reserved;
 use crate::{Error, Result};
 
 const BUFFER_ALIGNMENT: usize = 256;
@@ -195,6 +196,12 @@ impl Worker {
         let bytes = buffer.len * size_of::<T>();
         self.downloaded_bytes.update(|total| total + bytes as u64);
         Ok(())
+    }
+
+    /// The same into a new vector.
+    pub fn fetch<T: Pod>(&self, buffer: &DeviceBuffer<T>) -> Result<Vec<T>> {
+        let mut items = reserved(buffer.len)?;
+        self.download(buffer, &mut items).map(|()| items)
     }
 
     /// Waits for all launches.

@@ -14,6 +14,7 @@
 mod catalog;
 mod code_page;
 mod decode;
+mod detect;
 mod evidence;
 pub(crate) mod gpu;
 mod model;
@@ -21,8 +22,6 @@ mod statistics;
 mod text;
 mod verdict;
 
-use std::ops::Range;
-use std::rc::Rc;
 use std::str::FromStr;
 use std::sync::Arc;
 
@@ -30,12 +29,11 @@ use arrow_array::{Array, ArrayRef, Float64Array, Int32Array, Int64Array};
 
 pub use catalog::Encoding;
 use decode::BadText;
+use detect::Detect;
 use text::TextBuilder;
 use verdict::Verdict;
 
-use crate::column::{Column, Values};
-use crate::device::{DeviceColumn, Module, Worker};
-use crate::executor::Job;
+use crate::column::Column;
 use crate::names::choose;
 use crate::{Choice, Error, Executor, Input, Result};
 
@@ -173,83 +171,4 @@ fn convert(
         decode::decode(rows.map(|row| (values.get(row), encoding(row))), bad_text, text)
     });
     column.expand(text?)
-}
-
-struct Detect {
-    method: Method,
-    /// The CPU saves a little time without it.
-    wants_lead: bool,
-    verdicts: Vec<Verdict>,
-}
-
-impl Detect {
-    fn new(method: Method) -> Self {
-        Self { method, wants_lead: false, verdicts: Vec::new() }
-    }
-
-    fn run(mut self, executor: &mut Executor, column: &Column) -> Result<Rc<Self>> {
-        let will_do =
-            |known: &Self| known.method == self.method && known.wants_lead >= self.wants_lead;
-        if let Some(known) = executor.recall(column, will_do) {
-            return Ok(known);
-        }
-        self.verdicts.reserve(column.values.len());
-        executor.run_on(&mut self, column).map(|()| column.note(self))
-    }
-
-    /// Runs on the rows that have the `wanted` choice, if any do. `column` is all of `input`.
-    fn run_where<T: PartialEq + Copy>(
-        self,
-        executor: &mut Executor,
-        input: Input,
-        column: &Column,
-        choice: Choice<T>,
-        wanted: T,
-    ) -> Result<Option<Rc<Self>>> {
-        match choice {
-            Choice::All(choice) if choice == wanted => self.run(executor, column).map(Some),
-            Choice::Each(each) if each.contains(&Some(wanted)) => {
-                let is_wanted = each.iter().map(|choice| *choice == Some(wanted)).collect();
-                self.run(executor, &Column::of_rows(input)?.masked(&is_wanted)?).map(Some)
-            }
-            Choice::All(_) | Choice::Each(_) => Ok(None),
-        }
-    }
-}
-
-impl Job<1> for Detect {
-    const MODULE: &Module = &gpu::MODULE;
-
-    fn name(&self) -> &'static str {
-        match self.method {
-            Method::Auto => "encoding by evidence and statistics",
-            Method::Histogram => "encoding by histogram",
-        }
-    }
-
-    fn on_cpu(&mut self, [values]: [&Values; 1], rows: Range<usize>) -> Result<()> {
-        let mut room = [Default::default(); _];
-        self.verdicts.truncate(rows.start);
-        self.verdicts.extend(values.iter(rows).map(|value| match self.method {
-            Method::Auto => evidence::by_evidence(value).unwrap_or_else(|| {
-                let wants_lead = self.wants_lead && !evidence::is_damaged_utf8(value);
-                statistics::by_statistics(value, &mut room, wants_lead)
-            }),
-            Method::Histogram => Verdict::certain(evidence::by_histogram(value)),
-        }));
-        Ok(())
-    }
-
-    fn device_bytes(&self, rows: Range<usize>, bytes: usize) -> usize {
-        gpu::device_bytes(rows.len(), bytes)
-    }
-
-    fn on_gpu(
-        &mut self,
-        worker: &Worker,
-        [column]: [&DeviceColumn; 1],
-        _: Range<usize>,
-    ) -> Result<()> {
-        worker.download(&gpu::detect(worker, column, self.method)?, &mut self.verdicts)
-    }
 }

@@ -7,11 +7,14 @@ use arrow_array::builder::make_view;
 use arrow_array::{Array, ArrayRef, StringViewArray};
 use arrow_buffer::{Buffer, NullBufferBuilder};
 
-use crate::column::{INLINE_BYTES, MAX_BLOCK_BYTES, Sources};
+use crate::column::{INLINE_BYTES, MAX_BLOCK_BYTES, Sources, grow};
 use crate::{Error, Options, Result};
 
 /// New text moves on to another block after this much, which keeps reallocations small.
 const FULL_BLOCK_BYTES: usize = 1 << 20;
+
+/// A row can start anywhere in a block that is not full.
+const MAX_ROW_BYTES: usize = MAX_BLOCK_BYTES - FULL_BLOCK_BYTES;
 
 pub(super) struct TextBuilder {
     options: Options,
@@ -44,9 +47,9 @@ impl TextBuilder {
     }
 
     fn check(&self, row_bytes: usize) -> Result<()> {
-        if row_bytes > MAX_BLOCK_BYTES - FULL_BLOCK_BYTES {
+        if row_bytes > MAX_ROW_BYTES {
             return Err(Error::TooLarge(format!(
-                "text of {row_bytes} bytes or more does not fit Utf8View, which holds 2 GiB"
+                "text of {row_bytes} bytes or more does not fit Utf8View, which holds {MAX_ROW_BYTES}"
             )));
         }
         self.options.check_output(self.total_bytes + row_bytes as u64)
@@ -66,9 +69,7 @@ impl TextBuilder {
     pub fn extend(&mut self, text: &str) -> Result<()> {
         let row_bytes = self.open.len() - self.row_start + text.len();
         self.check(row_bytes)?;
-        self.open.try_reserve(text.len()).map_err(|_| {
-            Error::TooLarge(format!("there is no memory for text of {row_bytes} bytes"))
-        })?;
+        grow(&mut self.open, text.len())?;
         self.open.extend_from_slice(text.as_bytes());
         Ok(())
     }

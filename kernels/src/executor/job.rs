@@ -85,8 +85,11 @@ impl<J: Job<N>, const N: usize> Work<'_, J, N> {
         if whole <= limit {
             return rest;
         }
-        let even = whole / whole.div_ceil(limit.max(1));
-        let limit = limit.min(even + even / 8);
+        // Each piece pays for what even no rows need, such as the other side of a join.
+        let fixed = self.footprint(rest.start..rest.start);
+        let (rest_bytes, room) = ((whole - fixed).max(1), limit.saturating_sub(fixed).max(1));
+        let even = rest_bytes / rest_bytes.div_ceil(room);
+        let limit = limit.min(fixed + even + even / 8);
         let (mut fits, mut too_far) = (rest.start + 1, rest.end);
         while fits + 1 < too_far {
             let middle = fits.midpoint(too_far);
@@ -96,5 +99,42 @@ impl<J: Job<N>, const N: usize> Work<'_, J, N> {
             }
         }
         rest.start..fits
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Needs 50 MB for any piece, and 1,000 bytes a row.
+    struct WithOtherSide;
+
+    impl Job<0> for WithOtherSide {
+        const MODULE: &'static Module = &Module { name: "", ptx: "" };
+
+        fn name(&self) -> &str {
+            ""
+        }
+
+        fn on_cpu(&mut self, _: [&Values; 0], _: Range<usize>) -> Result<()> {
+            unreachable!("it is only cut")
+        }
+
+        fn device_bytes(&self, rows: Range<usize>, _: usize) -> usize {
+            50_000_000 + 1000 * rows.len()
+        }
+
+        fn on_gpu(&mut self, _: &Worker, _: [&DeviceColumn; 0], _: Range<usize>) -> Result<()> {
+            unreachable!("it is only cut")
+        }
+    }
+
+    #[test]
+    fn a_fixed_cost_leaves_each_piece_its_room() {
+        let work = Work { job: &mut WithOtherSide, input: [], is_uploaded: false };
+        let fixed = work.footprint(0..0);
+        assert_eq!(work.cut(0..16_000, fixed + 2_000_000), 0..2000);
+        assert_eq!(work.cut(0..2100, fixed + 2_000_000), 0..1181);
+        assert_eq!(work.cut(5..2100, fixed - 1), 5..6);
     }
 }

@@ -156,7 +156,11 @@ impl Executor {
                     return Ok(piece.end);
                 }
                 Ok(None) => short,
-                Err(fault @ Error::Gpu(_)) => {
+                Err(Error::Gpu(_)) => {
+                    pace::record_fault(shape);
+                    piece
+                }
+                Err(fault @ Error::GpuFault(_)) => {
                     static WARNING: Once = Once::new();
                     WARNING.call_once(|| log::warn!("{fault}; using the CPU instead"));
                     self.cpu.fallbacks += 1;

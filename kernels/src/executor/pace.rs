@@ -119,7 +119,7 @@ impl Pace {
         }
     }
 
-    /// A GPU that fails counts as the slower device until a trial succeeds.
+    /// A GPU that fails, or has no room, counts as the slower device until a trial succeeds.
     fn record_fault(&mut self) {
         let (cpu, gpu) = self.costs();
         self.gpu = Some(gpu.max(2.0 * cpu));

@@ -10,7 +10,7 @@ use crate::device::{DeviceColumn, Worker};
 use crate::{Error, Result};
 
 pub(super) fn no_room() -> Error {
-    Error::TooLarge("a fused call has no room on the GPU".into())
+    Error::Gpu("a fused call needs more than its share of device_memory".into())
 }
 
 impl Executor {

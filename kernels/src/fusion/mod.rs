@@ -6,7 +6,8 @@
 //! cut, timed and redone on the CPU like any other.
 //!
 //! A piece has less room and a lower output limit than a batch, so it can fail where the batch
-//! would not. After any error, the caller runs the calls one by one for the real outcome.
+//! would not. After any error but a fault of the GPU, the caller runs the calls one by one for the
+//! real outcome.
 
 mod forecast;
 mod paged;

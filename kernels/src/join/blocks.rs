@@ -130,10 +130,7 @@ impl<C: Comparison> Job<1> for Join<'_, C> {
         let list = RunList { runs: runs.address(), count: run_count.address() };
         self.comparison.on_gpu(worker, [left, &right], list)?;
 
-        let mut count = Vec::new();
-        worker.download(&run_count, &mut count)?;
-        let mut found = Vec::with_capacity(count[0] as usize);
-        worker.download(&runs.first(count[0] as usize), &mut found)?;
+        let found = worker.fetch(&runs.first(worker.fetch(&run_count)?[0] as usize))?;
         self.runs.extend(found.into_iter().map(|run| Run {
             left: run.left + rows.start as u32,
             first_right: run.first_right + self.block.start as u32,

@@ -48,7 +48,8 @@ impl Block {
         }
         match block.decoded_bytes() {
             ..=MAX_BYTES => Ok(block),
-            bytes => Err(block.corrupt(format_args!("it declares {bytes} bytes"))),
+            bytes => Err(block
+                .corrupt(format_args!("it declares {bytes} bytes, and the most is {MAX_BYTES}"))),
         }
     }
 

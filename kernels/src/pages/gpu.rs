@@ -152,7 +152,7 @@ impl<'a> Decoded<'a> {
 #[cold]
 fn explain(pages: &Pages, which: Range<usize>) -> Error {
     let read = cpu::read(pages, which, |_, _| Ok(()));
-    read.err().unwrap_or_else(|| Error::Gpu("the kernels refused valid pages".into()))
+    read.err().unwrap_or_else(|| Error::GpuFault("the kernels refused valid pages".into()))
 }
 
 /// Reads the blocks from their storage straight into pinned memory, end to end and padded.
@@ -218,16 +218,13 @@ fn decode_and_split(
     if !decoding.bad_pieces()?.is_empty() {
         return Ok(None);
     }
-    let mut found = Vec::with_capacity(bounds.len());
-    worker.download(&bounds, &mut found)?;
-    Ok(Some((list.iter().map(|values| values.block).collect(), found)))
+    Ok(Some((list.iter().map(|values| values.block).collect(), worker.fetch(&bounds)?)))
 }
 
 fn is_text(worker: &Worker, column: &DeviceColumn) -> Result<bool> {
-    let (covered, mut found) = (worker.zeroed::<u64>(1)?, Vec::new());
+    let covered = worker.zeroed::<u64>(1)?;
     let grid = Grid::new(tile_count(column.bytes()), WARP_LANES);
     // SAFETY: the kernel reads the column, and adds to one number.
     unsafe { worker.launch(&CHECK_TEXT, grid, (column.layout(), covered.address())) }?;
-    worker.download(&covered, &mut found)?;
-    Ok(found == [column.bytes() as u64])
+    Ok(worker.fetch(&covered)? == [column.bytes() as u64])
 }

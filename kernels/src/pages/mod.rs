@@ -19,6 +19,7 @@ use arrow_schema::DataType;
 pub use block::{Block, Storage, corrupt};
 pub use page::{Dictionary, Levels, Page};
 
+use crate::column::running_total;
 use crate::{Error, Result};
 
 /// Consecutive pages, of any number of column chunks. Their wanted rows make up one column.
@@ -29,14 +30,6 @@ pub struct Pages {
     rows: Vec<usize>,
     /// The same for [`Page::size`].
     sizes: Vec<usize>,
-}
-
-fn running_total(items: impl Iterator<Item = usize>) -> Vec<usize> {
-    let ends = items.scan(0, |end, item| {
-        *end += item;
-        Some(*end)
-    });
-    std::iter::once(0).chain(ends).collect()
 }
 
 impl Pages {

@@ -6,10 +6,11 @@ use std::sync::{Arc, OnceLock};
 
 use super::Block;
 use super::runs::{Exhausted, Runs};
+use crate::device::cuda_constant;
 use crate::{Error, Result};
 
 /// The length that stands before a value, or before the levels of a page of version 1.
-pub(super) const LENGTH_BYTES: usize = size_of::<u32>();
+pub(super) const LENGTH_BYTES: usize = cuda_constant(include_str!("pages.cu"), "LENGTH_BYTES");
 
 /// What a NULL row picks.
 pub(super) const NOTHING: u32 = u32::MAX;

@@ -6,17 +6,14 @@ use arrow_schema::{DataType, Field, Fields};
 
 use super::patch_format::{self, Layout};
 use super::{Parameters, cpu, format, gpu};
-use crate::column::{Values, bytes_array};
+use crate::column::{Values, bytes_array, pair_result_type};
 use crate::device::{DeviceColumn, Module, Worker};
 use crate::executor::Job;
-use crate::{Executor, Options, Result, bytes_result_type};
+use crate::{Executor, Options, Result};
 
 /// The fields of [`delta`]'s result for arguments of these types.
 pub fn delta_fields(base: &DataType, child: &DataType) -> Fields {
-    let patch = match bytes_result_type(base) {
-        DataType::LargeBinary => DataType::LargeBinary,
-        _ => bytes_result_type(child),
-    };
+    let patch = pair_result_type(base, child);
     let counts = ["changed", "zeros", "increases", "decreases"].map(|name| (name, DataType::Int64));
     let fields = counts.into_iter().chain([("patch", patch)]);
     fields.map(|(name, data_type)| Field::new(name, data_type, true)).collect()
@@ -117,9 +114,7 @@ impl Job<2> for Delta<'_> {
     ) -> Result<()> {
         // SAFETY: `delta` checked each pair.
         let counts = unsafe { gpu::count_changes(worker, bases, children) }?;
-        let mut flat = Vec::with_capacity(3 * rows.len());
-        worker.download(&counts, &mut flat)?;
-        self.counts.extend_from_slice(flat.as_chunks().0);
+        self.counts.extend_from_slice(worker.fetch(&counts)?.as_chunks().0);
         rows.clone().try_for_each(|_| self.place_patch())?;
         let offsets = &self.offsets[rows.start..];
         // SAFETY: the patches were sized from these very counts.

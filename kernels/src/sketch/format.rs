@@ -86,26 +86,32 @@ impl Parameters {
     fn chosen(kind: Kind, k: i64, buckets: i64, exponent_bits: i64, seed: i64) -> Result<Self> {
         let seed =
             u64::try_from(seed).map_err(|_| format!("seed must not be negative, got {seed}"));
-        seed.and_then(|seed| Self::new(kind, k, buckets, exponent_bits, seed))
-            .map_err(Error::Argument)
+        seed.and_then(|seed| {
+            Self::new(kind, k, buckets, exponent_bits, seed).map_err(|(_, cause)| cause)
+        })
+        .map_err(Error::Argument)
     }
 
+    /// An error comes with the parameter's place in the header.
     fn new(
         kind: Kind,
         k: i64,
         buckets: i64,
         exponent_bits: i64,
         seed: u64,
-    ) -> Result<Self, String> {
+    ) -> Result<Self, (usize, String)> {
         if !(1..=kind.max_k()).contains(&k) {
-            return Err(format!("k must be from 1 to {}, got {k}", kind.max_k()));
+            return Err((5, format!("k must be from 1 to {}, got {k}", kind.max_k())));
         }
         let log2_buckets = buckets.trailing_zeros() as u8;
         if buckets.count_ones() != 1 || !LOG2_BUCKETS.contains(&log2_buckets) {
-            return Err(format!("buckets must be a power of two from 4 to 65536, got {buckets}"));
+            return Err((
+                7,
+                format!("buckets must be a power of two from 4 to 65536, got {buckets}"),
+            ));
         }
         if !(5..=6).contains(&exponent_bits) {
-            return Err(format!("exponent_bits must be 5 or 6, got {exponent_bits}"));
+            return Err((6, format!("exponent_bits must be 5 or 6, got {exponent_bits}")));
         }
         Ok(Self { kind, k: k as u8, exponent_bits: exponent_bits as u8, log2_buckets, seed })
     }
@@ -122,7 +128,7 @@ impl Parameters {
         let buckets = 1i64.checked_shl(log2_buckets.into()).unwrap_or(0);
         let seed = u64::from_le_bytes(seed);
         let parameters = Self::new(kind, k.into(), buckets, exponent_bits.into(), seed)
-            .map_err(|cause| damage(5, format!("damaged sketch: {cause}")))?;
+            .map_err(|(at, cause)| damage(at, format!("damaged sketch: {cause}")))?;
         let expected = parameters.sketch_bytes();
         if sketch.len() != expected {
             let cause = format!("damaged sketch: {buckets} buckets take {expected} bytes");

@@ -9,7 +9,7 @@ use arrow_schema::DataType;
 use super::format::{Kind, floor_tier};
 use super::values::as_items;
 use super::{Parameters, cpu, items, sketching};
-use crate::column::{Column, Values, bytes_array, reserved};
+use crate::column::{Column, Values, bytes_array, reserved, running_total};
 use crate::device::{DeviceColumn, Module, Worker};
 use crate::executor::Job;
 use crate::grouping::Grouping;
@@ -172,8 +172,7 @@ impl Job<1> for Add<'_> {
         let (present, places) = self.grouping.present(rows);
         let floors: Vec<_> = present.iter().map(|&group| self.floor(group)).collect();
         let found = sketching::sketch_groups(worker, column, &self.parameters, &places, &floors)?;
-        let mut sketches = Vec::with_capacity(found.len());
-        worker.download(&found, &mut sketches)?;
+        let sketches = worker.fetch(&found)?;
         for (group, sketch) in
             present.into_iter().zip(sketches.chunks(self.parameters.sketch_bytes()))
         {
@@ -223,16 +222,12 @@ impl Job<1> for Merge<'_> {
         rows: Range<usize>,
     ) -> Result<()> {
         let (present, places) = self.grouping.present(rows);
-        let mut offsets = vec![0];
-        for &group in &present {
-            // A larger union has only NULL rows here, and needs no room.
-            let bytes = Some(self.unions[group].len()).filter(|&bytes| bytes <= self.largest);
-            offsets.push(offsets[offsets.len() - 1] + bytes.unwrap_or(0) as u64);
-        }
+        // A larger union has only NULL rows here, and needs no room.
+        let room = |bytes: usize| if bytes <= self.largest { bytes as u64 } else { 0 };
+        let offsets = running_total(present.iter().map(|&group| room(self.unions[group].len())));
         // SAFETY: `merge` checked each sketch against its union, which gives the room its size.
         let found = unsafe { sketching::merge(worker, sketches, &places, &offsets) }?;
-        let mut merged = Vec::with_capacity(found.bytes());
-        worker.download(&found.data(), &mut merged)?;
+        let merged = worker.fetch(&found.data())?;
         for (group, room) in present.into_iter().zip(offsets.windows(2)) {
             if room[0] < room[1] {
                 cpu::merge(&mut self.unions[group], &merged[room[0] as usize..room[1] as usize]);

@@ -64,11 +64,9 @@ impl Job<2> for Apply<'_> {
         let offsets = &self.bases.offsets()[rows.start..=rows.end];
         // SAFETY: `patch` checked each pair, and each child gets the size of its base.
         let (children, flags) = unsafe { gpu::apply_patches(worker, bases, patches, offsets) }?;
-        let mut valid = Vec::with_capacity(rows.len());
-        worker.download(&flags, &mut valid)?;
-        if let Some((row, _)) = rows.zip(valid).find(|(_, valid)| *valid == 0) {
+        if let Some((row, _)) = rows.zip(worker.fetch(&flags)?).find(|(_, valid)| *valid == 0) {
             cpu::apply_patch(self.patches.get(row), &mut self.bases.get(row).to_vec())?;
-            return Err(Error::Gpu("the kernel refused a valid patch".into()));
+            return Err(Error::GpuFault("the kernel refused a valid patch".into()));
         }
         worker.download(&children.data(), &mut self.children)
     }

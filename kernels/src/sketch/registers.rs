@@ -1,10 +1,9 @@
-use std::iter::once;
 use std::ops::Range;
 
 use arrow_array::{Array, ArrayRef, Int32Array};
 
 use super::{Parameters, format, gpu};
-use crate::column::{Column, Values, list_array, list_items, reserved};
+use crate::column::{Column, Values, list_array, list_items, reserved, running_total};
 use crate::device::{DeviceColumn, Module, Worker};
 use crate::executor::Job;
 use crate::{Executor, Result};
@@ -25,12 +24,8 @@ pub fn registers(executor: &mut Executor, sketches: &dyn Array) -> Result<ArrayR
     executor.check_output(items * ITEM_BYTES)?;
     list_items(items)?;
 
-    let ends = lengths.iter().scan(0, |end, &length| {
-        *end += length as u64 * ITEM_BYTES;
-        Some(*end)
-    });
-    let mut job =
-        Widen { offsets: once(0).chain(ends).collect(), items: reserved(lengths.iter().sum())? };
+    let offsets = running_total(lengths.iter().map(|&length| length as u64 * ITEM_BYTES));
+    let mut job = Widen { offsets, items: reserved(lengths.iter().sum())? };
     executor.run(&mut job, [values])?;
     column.expand(list_array(Int32Array::from(job.items), lengths, values.nulls().cloned())?)
 }

@@ -1,4 +1,4 @@
-// Comparisons and patches, in the format of patch_format.rs.
+// Comparisons, lists of registers, and patches in the format of patch_format.rs.
 //
 // A warp takes each row, and a lane each of 32 neighbouring buckets. Patches are aligned to 2.
 

@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use arrow_array::{Array, ArrayRef, FixedSizeBinaryArray, cast::AsArray, downcast_integer_array};
-use arrow_buffer::{ArrowNativeType, Buffer};
+use arrow_buffer::{ArrowNativeType, Buffer, NullBuffer};
+use arrow_select::take::take;
 use twox_hash::XxHash64;
 
 use super::Parameters;
 use super::format::Kind;
-use crate::column::Values;
-use crate::{Input, Result};
+use crate::column::Column;
+use crate::{Input, Result, is_bytes};
 
 /// For such a sketch, each row's item as eight little-endian bytes. Other sketches read the array
 /// as it is.
@@ -18,21 +19,24 @@ pub(super) fn as_items(input: Input, parameters: &Parameters) -> Result<Option<A
 }
 
 fn items(array: &dyn Array) -> Result<ArrayRef> {
-    if let Some(dictionary) = array.as_any_dictionary_opt() {
-        return Ok(arrow_select::take::take(
-            &items(dictionary.values())?,
-            dictionary.keys(),
-            None,
-        )?);
+    let dictionary = array.as_any_dictionary_opt();
+    if let Some(dictionary) = dictionary.filter(|_| !is_bytes(array.data_type())) {
+        return items(&take(dictionary.values(), dictionary.keys(), None)?);
     }
-    let items: Vec<u64> = downcast_integer_array!(
-        array => array.values().iter().map(|&integer| widened(integer).to_le()).collect(),
+    downcast_integer_array!(
+        array => packed(array.values().iter().map(|&integer| widened(integer)), array.logical_nulls()),
         _ => {
-            let values = Values::new(array)?;
-            values.iter(0..values.len()).map(|value| XxHash64::oneshot(0, value).to_le()).collect()
+            let column = Column::new(array)?;
+            let values = &column.values;
+            let hashes = values.iter(0..values.len()).map(|value| XxHash64::oneshot(0, value));
+            column.expand(packed(hashes, values.nulls().cloned())?)
         }
-    );
-    Ok(Arc::new(FixedSizeBinaryArray::try_new(8, Buffer::from_vec(items), array.logical_nulls())?))
+    )
+}
+
+fn packed(items: impl Iterator<Item = u64>, nulls: Option<NullBuffer>) -> Result<ArrayRef> {
+    let items = Buffer::from_vec(items.map(u64::to_le).collect());
+    Ok(Arc::new(FixedSizeBinaryArray::try_new(8, items, nulls)?))
 }
 
 /// Only a `u64` can be beyond `i64`.

@@ -19,6 +19,9 @@ pub(super) fn push_varint(out: &mut Vec<u8>, mut number: usize) {
     out.push(number as u8);
 }
 
+/// The most for which `snap` can bound a block's size in 32 bits.
+const MAX_RAW_BYTES: u64 = 3_681_400_511;
+
 pub(super) struct Encoder {
     snap: snap::raw::Encoder,
     block: Vec<u8>,
@@ -69,7 +72,7 @@ impl Encoder {
                 write(&[&chunk_header(0, block.len()), block])
             }),
             Format::Blocks => {
-                u32::try_from(value.len()).map_err(|_| too_long(value))?;
+                u32::try_from(value.len()).map_err(|_| too_long(value, u32::MAX.into()))?;
                 let mut header = Vec::new();
                 push_varint(&mut header, value.len());
                 push_varint(&mut header, BLOCK_BYTES);
@@ -89,12 +92,17 @@ impl Encoder {
         if self.block.len() < room {
             self.block = vec![0; room];
         }
-        let length = self.snap.compress(bytes, &mut self.block).map_err(|_| too_long(bytes))?;
+        let length = self
+            .snap
+            .compress(bytes, &mut self.block)
+            .map_err(|_| too_long(bytes, MAX_RAW_BYTES))?;
         Ok(&self.block[..length])
     }
 }
 
-fn too_long(value: &[u8]) -> Error {
+fn too_long(value: &[u8], most: u64) -> Error {
     let bytes = value.len();
-    Error::TooLarge(format!("a value of {bytes} bytes is too long for this format; use 'framed'"))
+    Error::TooLarge(format!(
+        "a value of {bytes} bytes is too long for this format, which takes {most}; use 'framed'"
+    ))
 }

@@ -19,7 +19,7 @@ pub(super) fn explain(value: &[u8], format: Format) -> Result<Explanation> {
     let mut decoder = Decoder::default();
     let mut read_as = |layout| match decoder.check(value, layout) {
         Err(damage) => Ok((layout, damage)),
-        Ok(()) => Err(Error::Gpu("the kernel refused valid Snappy data".into())),
+        Ok(()) => Err(Error::GpuFault("the kernel refused valid Snappy data".into())),
     };
     // Any eight bytes pass for Hadoop's first two lengths, and some for an empty IWA chunk. The
     // fifth byte, zero in nearly every Hadoop stream, says which of those is real progress.

@@ -206,8 +206,7 @@ impl Decoding<'_> {
 
     /// Waits for the kernels, and lists the pieces that are damaged or fail their checksum.
     pub fn bad_pieces(&self) -> Result<Vec<usize>> {
-        let mut verdicts = Vec::with_capacity(self.verdicts.len());
-        self.worker.download(&self.verdicts, &mut verdicts)?;
+        let verdicts = self.worker.fetch(&self.verdicts)?;
         Ok((0..verdicts.len()).filter(|&piece| verdicts[piece] != 0).collect())
     }
 }

@@ -34,7 +34,6 @@ pub fn time_kernels(array: &dyn Array, runs: usize) -> Result<(Vec<Duration>, Ve
         return Err(Error::Argument("the data to time is damaged".into()));
     }
     let output = output.first(plan.room_bytes(rows));
-    let mut decoded = Vec::with_capacity(output.len());
-    worker.download(&output, &mut decoded)?;
+    let decoded = worker.fetch(&output)?;
     Ok((times, decoded))
 }

@@ -61,15 +61,17 @@ impl<S: GroupState> Groups<S> {
         let (input, constants) = ((&columns[0]).into(), self.function.constants(&self.constants));
         let rows = Rows { input, columns: &columns, groups, constants };
         let bytes = columns.iter().map(|column| column.get_buffer_memory_size()).sum();
-        self.session
-            .call(self.name(), bytes, |executor| (self.function.add)(&mut self.state, executor, &rows))
+        self.session.call(self.name(), bytes, |executor| {
+            (self.function.add)(&mut self.state, executor, &rows)
+        })
     }
 
     fn finish(&self, state: S) -> Result<ArrayRef> {
         let constants = self.function.constants(&self.constants);
         let bytes = state.allocated_bytes();
-        self.session
-            .call(self.name(), bytes, |executor| (self.function.finish)(state, executor, &constants))
+        self.session.call(self.name(), bytes, |executor| {
+            (self.function.finish)(state, executor, &constants)
+        })
     }
 }
 
@@ -169,7 +171,8 @@ impl<S: GroupState> Accumulator for Groups<S> {
             return internal_err!("{} cannot retract", self.name());
         };
         let bytes = values[0].get_buffer_memory_size();
-        self.session.call(self.name(), bytes, |executor| retract(&mut self.state, executor, &values[0]))
+        self.session
+            .call(self.name(), bytes, |executor| retract(&mut self.state, executor, &values[0]))
     }
 
     fn merge_batch(&mut self, states: &[ArrayRef]) -> Result<()> {

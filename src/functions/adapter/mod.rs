@@ -9,7 +9,7 @@ mod partial;
 mod scalar;
 
 pub(super) use aggregate::{Aggregate, Bindable, GroupState, Retract, Rows};
-pub(super) use arguments::{Arguments, Constants, PerRow};
+pub(super) use arguments::{Arguments, Constants, PerRow, bytes_in};
 pub(super) use definition::{Definition, Parameter, Runs, Takes, type_without_rows};
 pub(super) use partial::Partial;
 pub(super) use scalar::Scalar;

@@ -14,7 +14,7 @@ use datafusion::logical_expr::ColumnarValue;
 use super::Function;
 use super::program::{Program, Step};
 use crate::functions::adapter::{Arguments, bytes_in};
-use crate::session::SessionOptions;
+use crate::session::{SessionOptions, execution_error};
 
 impl Step {
     /// Its own arguments, with a blank for the subject.
@@ -39,16 +39,32 @@ impl Program {
         values: &[ColumnarValue],
         rows: usize,
     ) -> Result<ColumnarValue> {
-        let in_pieces = self.subject(values).and_then(|subject| {
+        let in_pieces = self.subject(values).map(|subject| {
             let (first, bytes) = (self.steps[0].function.name(), bytes_in(values));
-            let results = session.patiently(first, bytes, || self.in_pieces(session, subject, values));
-            results.inspect_err(|error| log::debug!("{}: {error}; not fusing", self.name)).ok()
+            self.unless_in_vain(
+                session.patiently(first, bytes, || self.in_pieces(session, subject, values)),
+            )
         });
-        let results = match in_pieces {
+        let results = match in_pieces.transpose()?.flatten() {
             Some(arrays) => arrays.into_iter().map(ColumnarValue::Array).collect(),
             None => self.one_by_one(session, values, rows)?,
         };
         self.result_of(results, rows)
+    }
+
+    /// `None` for an error that the calls may not have one by one. A fault of the GPU stands, and
+    /// only comes this far if the session insists on the GPU.
+    pub fn unless_in_vain<T>(&self, attempt: kernels::Result<T>) -> Result<Option<T>> {
+        match attempt {
+            Ok(results) => Ok(Some(results)),
+            Err(fault @ kernels::Error::GpuFault(_)) => {
+                Err(execution_error(self.steps[0].function.name(), fault))
+            }
+            Err(error) => {
+                log::debug!("{}: {error}; calling one by one", self.name);
+                Ok(None)
+            }
+        }
     }
 
     /// The only output, or a struct of all.

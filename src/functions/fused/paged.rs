@@ -59,10 +59,12 @@ impl PagedCall {
     }
 
     /// `None` if it cannot be done so. [`Self::on_array`] then has the real outcome, error or not.
-    pub fn on_pages(&self, batch: &RecordBatch, pages: &Pages) -> Option<ArrayRef> {
+    pub fn on_pages(&self, batch: &RecordBatch, pages: &Pages) -> Result<Option<ArrayRef>> {
         let Self { program, session, .. } = self;
         let values = self.values(batch, ColumnarValue::Scalar(ScalarValue::Null)).ok();
-        let values = values.filter(|values| program.runs_in_pieces(values))?;
+        let Some(values) = values.filter(|values| program.runs_in_pieces(values)) else {
+            return Ok(None);
+        };
         let fusion = PagedFusion {
             options: session.settings.kernels,
             name: &program.name,
@@ -72,10 +74,11 @@ impl PagedCall {
         };
         let outputs = fusion
             .run(|piece, column| program.on_piece(piece, column, &values))
-            .and_then(|outcome| program.joined_outputs(session, outcome))
-            .inspect_err(|error| log::debug!("{}: {error}; decoding pages first", program.name));
-        let outputs = outputs.ok()?.into_iter().map(ColumnarValue::Array).collect();
-        let rows = batch.num_rows();
-        program.result_of(outputs, rows).and_then(|result| result.into_array(rows)).ok()
+            .and_then(|outcome| program.joined_outputs(session, outcome));
+        let result = |outputs: Vec<ArrayRef>| {
+            let outputs = outputs.into_iter().map(ColumnarValue::Array).collect();
+            program.result_of(outputs, batch.num_rows())?.into_array(batch.num_rows())
+        };
+        program.unless_in_vain(outputs)?.map(result).transpose()
     }
 }

@@ -2,10 +2,10 @@ use std::sync::Arc;
 
 use bytefusion_kernels::{Error, Executor, Result, sketch};
 use datafusion::arrow::array::{
-    ArrayRef, AsArray, Int64Array, ListArray, StructArray, UInt32Array,
+    ArrayRef, AsArray, DictionaryArray, Int64Array, ListArray, StructArray, UInt32Array,
 };
 use datafusion::arrow::buffer::NullBuffer;
-use datafusion::arrow::compute::{cast, partition, sort_to_indices, take};
+use datafusion::arrow::compute::{partition, sort_to_indices, take};
 use datafusion::arrow::datatypes::{DataType, Field, Fields};
 use datafusion::arrow::util::display::array_value_to_string;
 
@@ -64,30 +64,31 @@ fn finish(members: Members, executor: &mut Executor, constants: &Constants) -> R
     let lists = members.into_array()?;
     let (offsets, members) =
         (lists.as_list::<i32>().offsets(), lists.as_list::<i32>().values().as_struct());
-    // Views can be put in order without a copy.
-    let (ids, sketches) = (members.column(0), cast(members.column(1), &DataType::BinaryView)?);
+    let groups = || offsets.iter().map(|&start| start as usize).zip(offsets.lengths());
 
-    // As row numbers in `members`.
-    let (mut ordered, mut bases, mut changes) = (Vec::new(), Vec::new(), Vec::new());
-    for (&start, length) in offsets.iter().zip(offsets.lengths()) {
-        let order = sort_to_indices(&ids.slice(start as usize, length), None, None)?;
-        let order =
-            UInt32Array::from_iter_values(order.values().iter().map(|row| start as u32 + row));
-        check_distinct(&take(ids, &order, None)?)?;
+    let mut order = Vec::new();
+    for (start, length) in groups() {
+        let sorted = sort_to_indices(&members.column(0).slice(start, length), None, None)?;
+        order.extend(sorted.values().iter().map(|row| start as u32 + row));
+    }
+    let order = UInt32Array::from(order);
+    let ids = take(members.column(0), &order, None)?;
+    // As a dictionary, the sketches are put in order without a copy.
+    let sketches = DictionaryArray::try_new(order, Arc::clone(members.column(1)))?;
+
+    let (mut bases, mut changes) = (Vec::new(), Vec::new());
+    for (start, length) in groups() {
+        check_distinct(&ids.slice(start, length))?;
         for base in
-            sketch::bases(executor, &take(&sketches, &order, None)?, change_limit(constants)?)?
+            sketch::bases(executor, &sketches.slice(start, length), change_limit(constants)?)?
         {
-            bases.push(base.map(|base| order.value(base.row)));
+            bases.push(base.map(|base| (start + base.row) as u32));
             changes.push(base.map_or(0, |base| base.changed as i64));
         }
-        ordered.extend_from_slice(order.values());
     }
 
-    let columns = vec![
-        take(ids, &UInt32Array::from(ordered), None)?,
-        take(ids, &UInt32Array::from(bases), None)?,
-        Arc::new(Int64Array::from(changes)),
-    ];
+    let base_ids = take(&ids, &UInt32Array::from(bases), None)?;
+    let columns = vec![Arc::clone(&ids), base_ids, Arc::new(Int64Array::from(changes))];
     let fields = fields(ids.data_type());
     let item = Arc::new(Field::new_list_field(DataType::Struct(fields.clone()), true));
     let nulls: NullBuffer = offsets.lengths().map(|length| length > 0).collect();

@@ -1,14 +1,15 @@
 use bytefusion_kernels::sketch;
 use datafusion::arrow::datatypes::DataType;
 
-use crate::functions::adapter::{Definition, Parameter, Runs, Scalar};
+use super::parameters::SKETCH;
+use crate::functions::adapter::{Definition, Runs, Scalar};
 
 pub(crate) static SKETCH_REGISTERS: Scalar = Scalar {
     definition: Definition {
         name: "sketch_registers",
         family: super::FAMILY,
         description: "The register of each bucket, from 0 for an empty one to 65,535.",
-        parameters: &[Parameter::bytes("s", "A sketch.")],
+        parameters: &[SKETCH],
         runs: Runs::OnEitherDevice,
         example: "SELECT sketch_registers(sketch_bytes('hello world', 8, 8)) AS registers;",
     },

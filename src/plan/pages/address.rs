@@ -16,7 +16,7 @@ use datafusion::functions::core::{file_row_index, input_file_name};
 use datafusion::logical_expr::{ColumnarValue, Volatility, create_udf};
 use datafusion::parquet::arrow::arrow_reader::ArrowReaderOptions;
 use datafusion::parquet::arrow::async_reader::AsyncFileReader;
-use datafusion::parquet::errors::Result as ParquetResult;
+use datafusion::parquet::errors::{ParquetError, Result as ParquetResult};
 use datafusion::parquet::file::metadata::{ParquetMetaData, RowGroupMetaData};
 use datafusion::physical_expr::{PhysicalExprRef as Expr, ScalarFunctionExpr};
 use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
@@ -105,7 +105,9 @@ impl AsyncFileReader for Renumbering<Box<dyn AsyncFileReader + Send>> {
         Box::pin(async move {
             let footer = self.0.get_metadata(options).await?;
             // Past this, the `zip` would lose row groups.
-            i16::try_from(footer.num_row_groups().saturating_sub(1))?;
+            if footer.num_row_groups() > 1 << 15 {
+                return Err(ParquetError::General("it has more than 32768 row groups".into()));
+            }
             let groups = || footer.row_groups().iter().zip(0..=i16::MAX);
             if groups().all(|(group, place)| group.ordinal() == Some(place)) {
                 return Ok(footer);

@@ -23,7 +23,7 @@ use datafusion::common::config::ConfigOptions;
 use datafusion::common::internal_datafusion_err;
 use datafusion::datasource::listing::PartitionedFile;
 use datafusion::datasource::physical_plan::{
-    FileScanConfig, FileSource, ParquetFileReaderFactory, ParquetSource,
+    FileGroup, FileScanConfig, FileSource, ParquetFileReaderFactory, ParquetSource,
 };
 use datafusion::datasource::source::DataSourceExec;
 use datafusion::error::Result;
@@ -44,7 +44,9 @@ type Plan = Arc<dyn ExecutionPlan>;
 /// A Parquet scan, as DataFusion planned it.
 #[derive(Debug, Clone)]
 pub(super) struct PagedScan {
+    /// Without its files, since it is copied for each row group that the ordinary scan reads.
     config: Arc<FileScanConfig>,
+    file_groups: Arc<[FileGroup]>,
     source: Arc<ParquetSource>,
     readers: Arc<dyn ParquetFileReaderFactory>,
 }
@@ -69,7 +71,14 @@ impl PagedScan {
                 && crypto.factory_id.is_none()
                 && config.expr_adapter_factory.is_none();
             let readers = Arc::clone(source.parquet_file_reader_factory().filter(|_| is_plain)?);
-            Some(Self { config: config.clone().into(), source: source.clone().into(), readers })
+            let mut config = config.clone();
+            let file_groups = std::mem::take(&mut config.file_groups).into();
+            Some(Self {
+                config: config.into(),
+                file_groups,
+                source: source.clone().into(),
+                readers,
+            })
         });
         Ok(scan.filter(|scan| scan.files().count() <= address::MAX_FILES))
     }
@@ -132,7 +141,7 @@ impl PagedScan {
 
     /// A file that partitions share is listed for each.
     fn files(&self) -> impl Iterator<Item = &PartitionedFile> {
-        self.config.file_groups.iter().flat_map(|group| group.iter())
+        self.file_groups.iter().flat_map(|group| group.iter())
     }
 
     /// The scan with addresses in place of these results.
@@ -146,7 +155,9 @@ impl PagedScan {
         let readers = Arc::new(address::Renumbering(Arc::clone(&self.readers)));
         let source = (*self.source).clone().with_parquet_file_reader_factory(readers);
         let results = ProjectionExprs::new(self.results().iter().enumerate().map(result));
-        Ok(DataSourceExec::from_data_source(self.projected(&source, &results)?))
+        let mut config = self.projected(&source, &results)?;
+        config.file_groups = self.file_groups.to_vec();
+        Ok(DataSourceExec::from_data_source(config))
     }
 
     fn projected(

@@ -99,7 +99,7 @@ impl Work {
             Values::Decoded(array) => return self.compute_array(window, &seen, 0, array, batches),
         };
         self.pages.add(pages.count());
-        if let Some(results) = self.call.on_pages(&seen, pages) {
+        if let Some(results) = self.call.on_pages(&seen, pages)? {
             return self.emit(window, 0, results, batches);
         }
 

@@ -15,8 +15,9 @@ use datafusion::error::Result;
 use futures::{FutureExt, StreamExt, stream};
 
 use super::NAME;
-use crate::readers::listing::{File, Unit};
+use crate::readers::listing::File;
 use crate::readers::source::Scan;
+use crate::readers::unit::Unit;
 
 const FILENAME: usize = 0;
 pub(super) const CONTENT: usize = 1;

@@ -9,19 +9,14 @@ use datafusion::common::stats::Precision;
 use datafusion::datasource::physical_plan::FileOpener;
 use datafusion::error::Result;
 
-use super::listing::{File, Unit};
+use super::listing::File;
 use super::source::Scan;
 use super::table::keep_matching;
+use super::unit::Unit;
 use super::{Reader, Request, Work};
 use bundles::{BundleOpener, CONTENT};
 
 const NAME: &str = "read_blob";
-
-/// The most content in one batch, unless a single file is larger.
-const MAX_BATCH_BYTES: u64 = 16 << 20;
-
-/// A small scan is still cut into this many batches for each partition, so that all get work.
-const BATCHES_PER_PARTITION: usize = 4;
 
 #[derive(Debug)]
 pub(super) struct ReadBlob;
@@ -53,34 +48,10 @@ impl Reader for ReadBlob {
             files.truncate(limit.unwrap_or(usize::MAX));
             Precision::Exact(files.len())
         };
-        let units =
-            bundle(files, session.config().target_partitions(), session.config().batch_size());
-        Ok(Work { units, filters: on_content, rows })
+        Ok(Work { units: Unit::gather(files, session.config()), filters: on_content, rows })
     }
 
     fn opener(&self, scan: Scan) -> Arc<dyn FileOpener> {
         Arc::new(BundleOpener(scan))
     }
-}
-
-/// Gathers neighbouring files into the batches that they will be read as.
-fn bundle(files: Vec<File>, partitions: usize, batch_rows: usize) -> Vec<Unit> {
-    let batches = partitions * BATCHES_PER_PARTITION;
-    let total_bytes: u64 = files.iter().map(|file| file.meta.size).sum();
-    let max_bytes = total_bytes.div_ceil(batches as u64).min(MAX_BATCH_BYTES);
-    let max_rows = files.len().div_ceil(batches).min(batch_rows);
-
-    let mut bundles: Vec<Unit> = Vec::new();
-    let mut bytes = 0;
-    for file in files {
-        bytes += file.meta.size;
-        match bundles.last_mut() {
-            Some(Unit(last)) if bytes <= max_bytes && last.len() < max_rows => last.push(file),
-            _ => {
-                bytes = file.meta.size;
-                bundles.push(Unit(vec![file]));
-            }
-        }
-    }
-    bundles
 }

@@ -1,17 +1,16 @@
 //! A file's text as a blocking reader, whatever it is compressed with.
 
-use std::io::{self, BufRead, BufReader, Cursor, Read};
+use std::io::{self, BufReader, Cursor, Read};
 
 use object_store::ObjectMeta;
 
+use super::formats::Text;
 use crate::readers::download::Files;
 
 const BUFFER_BYTES: usize = 256 << 10;
 
 /// Enough for the longest signature.
 const HEAD_BYTES: u64 = 6;
-
-pub(super) type Text = Box<dyn BufRead + Send>;
 
 /// For one of the runtime's blocking threads. The file's name plays no part.
 pub(super) fn open(files: &Files, file: &ObjectMeta) -> io::Result<Text> {

@@ -1,12 +1,8 @@
 //! Readers of text files that hold many records. A file is parsed as it streams in, on a thread of
 //! its own, and leaves in batches that are bounded in bytes.
 
-mod ddl;
-mod fasta;
-mod fastq;
+mod formats;
 mod input;
-mod lines;
-mod sequences;
 
 use std::sync::Arc;
 
@@ -21,45 +17,14 @@ use datafusion::logical_expr::Expr;
 use datafusion::physical_plan::stream::RecordBatchReceiverStreamBuilder;
 use futures::{FutureExt, StreamExt};
 
-pub(super) use ddl::READ_DDL;
-pub(super) use sequences::READ_FASTA;
+pub(super) use formats::{READ_DDL, READ_FASTA};
 
-use super::listing::{File, Unit};
+use super::listing::File;
 use super::source::Scan;
 use super::table::keep_matching;
+use super::unit::Unit;
 use super::{Reader, Request, Work};
-use lines::Lines;
-
-/// A batch ends with the record that takes it past this.
-const BATCH_BYTES: usize = 16 << 20;
-
-/// A kind of file, whose records become rows after a `filename` column.
-#[derive(Debug, Clone, Copy)]
-pub(super) struct Records {
-    name: &'static str,
-    fields: &'static [(&'static str, DataType)],
-    parse: fn(Lines, &mut Sink) -> Result<(), Stop>,
-}
-
-/// Why a file was not read to its end.
-enum Stop {
-    /// The cause, with its place.
-    Unreadable(String),
-    /// The query has failed or is over.
-    Abandoned,
-}
-
-/// Takes the columns of a file's records.
-struct Sink<'a> {
-    batch_rows: usize,
-    send: &'a mut dyn FnMut(Vec<ArrayRef>) -> Result<(), Stop>,
-}
-
-impl Sink<'_> {
-    fn is_batch(&self, rows: usize, bytes: usize) -> bool {
-        rows >= self.batch_rows || bytes >= BATCH_BYTES
-    }
-}
+use formats::{Records, Sink, Stop};
 
 impl Reader for Records {
     fn name(&self) -> &'static str {
@@ -86,7 +51,7 @@ impl Reader for Records {
             Ok(RecordBatch::try_new(Arc::clone(&schema), vec![Arc::new(names)])?)
         };
         let files = keep_matching(request.session, files, on_listing, names)?;
-        let units = files.into_iter().map(|file| Unit(vec![file])).collect();
+        let units = Unit::gather(files, request.session.config());
         Ok(Work { units, filters, rows: Precision::Absent })
     }
 
@@ -110,7 +75,8 @@ impl FileOpener for Opener {
             let sender = builder.tx();
             builder.spawn_blocking(move || {
                 let deliver = |batch| sender.blocking_send(batch).is_ok();
-                files.iter().try_for_each(|file| opener.read(file, deliver))
+                let mut wanted = files.iter().take_while(|_| !sender.is_closed());
+                wanted.try_for_each(|file| opener.read(file, deliver))
             });
             Ok(builder.build().boxed())
         }
@@ -134,7 +100,7 @@ impl Opener {
         let mut sink = Sink { batch_rows: scan.batch_rows, send: &mut send };
         let text = input::open(&scan.files, &file.meta)
             .map_err(|error| Stop::Unreadable(error.to_string()));
-        match text.and_then(|text| (records.parse)(Lines::new(text), &mut sink)) {
+        match text.and_then(|text| records.read(text, &mut sink)) {
             Ok(()) | Err(Stop::Abandoned) => {}
             Err(Stop::Unreadable(cause)) if scan.skip_unreadable => {
                 log::warn!("skipping the rest of '{}': {cause}", file.filename)

@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader};
 
 use tempfile::TempDir;
 
-use crate::{command, csv, failure, finish, inside, run, run_file};
+use crate::{command, csv, failure, finish, inside, repository, run, run_file};
 
 #[test]
 fn standard_output_carries_results_alone() {
@@ -13,6 +13,14 @@ fn standard_output_carries_results_alone() {
     assert_eq!(outcome.stdout, "e\n1.0\n");
     assert!(outcome.stderr.starts_with("1 row in "), "{outcome:?}");
     assert_eq!(run(&["-q", "-c", "-- a note\nSELECT 1"]).stderr, "");
+}
+
+#[test]
+fn the_query_that_the_manual_passes_as_a_flag_runs() {
+    let manual = std::fs::read_to_string(repository().join("docs/command.md")).unwrap();
+    let sql = manual.split(" -c \"").nth(1).unwrap().split('"').next().unwrap();
+    let rows = csv(&mut command(), sql);
+    assert!(rows.starts_with("name,") && rows.contains("\nkey.bin,"), "{rows}");
 }
 
 #[test]

@@ -100,10 +100,7 @@ pub(super) fn solve(
         checks_all: checks_all.into(),
         ..Round::zeroed()
     };
-    let read_tally = || {
-        let mut read = Vec::new();
-        worker.download(&tally, &mut read).map(|()| read[0])
-    };
+    let read_tally = || worker.fetch(&tally).map(|read| read[0]);
 
     let shape = [problem.rows, problem.value_bytes, even_words].map(|number| number as u32);
     let arguments = (input.data::<u8>().address(), shape, round.values);

@@ -20,11 +20,16 @@ use arrow_array::{Array, ArrayRef, Int64Array};
 
 use super::operands::unequal;
 use crate::column::{Values, grow, list_array, reserved};
+use crate::device::cuda_constant;
 use crate::{Error, Executor, Result};
 use search::Problem;
 
 /// The items of a round are then fewer than 2^32.
 const MAX_ROWS: usize = 250_000_000;
+
+/// The kernels have room for the leaves of so many.
+const MAX_ROUNDS: usize =
+    cuda_constant(include_str!("xor_solve.cu"), "MAX_LEAVES").ilog2() as usize;
 
 /// For each group, every set of 2^`k` rows that Wagner's algorithm can find, as a List of Lists of
 /// ids. The groups are consecutive, with `group_rows` rows each.
@@ -43,8 +48,8 @@ pub fn xor_solve(
     group_rows: &[usize],
     k: i64,
 ) -> Result<ArrayRef> {
-    let k @ 1..=9 = usize::try_from(k).unwrap_or(0) else {
-        return Err(Error::Argument(format!("k must be from 1 to 9, got {k}")));
+    let k @ 1..=MAX_ROUNDS = usize::try_from(k).unwrap_or(0) else {
+        return Err(Error::Argument(format!("k must be from 1 to {MAX_ROUNDS}, got {k}")));
     };
     let grouped = group_rows.iter().try_fold(0usize, |sum, &rows| sum.checked_add(rows));
     if grouped != Some(ids.len()) || ids.len() != values.len() {

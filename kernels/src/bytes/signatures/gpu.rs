@@ -121,8 +121,7 @@ impl<'a> Search<'a> {
         worker.clear(size)?;
         // SAFETY: the range is in the column, the table has its shape, and the room is given.
         unsafe { worker.launch(&SEARCH, grid, (column.layout(), range, *shape, buffers)) }?;
-        let mut found = Vec::with_capacity(1);
-        worker.download(size, &mut found).map(|()| found[0])
+        Ok(worker.fetch(size)?[0])
     }
 
     /// Those of the last run, in order.

@@ -4,8 +4,9 @@ use arrow_array::cast::AsArray;
 use bytefusion_kernels::Executor;
 use bytefusion_kernels::snappy::{self, Format, decode, encode, try_decode};
 
+use super::reference::varint;
 use super::reference::{detect, unwrap};
-use super::streams::{LAYOUTS, compress, mutated, patchwork, unusual_block, varint, wrapped};
+use super::streams::{LAYOUTS, compress, mutated, patchwork, unusual_block, wrapped};
 use super::texts;
 use crate::columns::*;
 use crate::{executor, options};

@@ -2,7 +2,6 @@
 
 use bytefusion_kernels::snappy::Format;
 
-use super::streams::varint;
 use crate::reference::snappy_decode;
 
 pub const FRAMED: &[u8] = b"\xff\x06\0\0sNaPpY";
@@ -29,6 +28,13 @@ fn big(input: &mut &[u8]) -> Option<usize> {
 
 fn little(input: &mut &[u8], bytes: usize) -> Option<usize> {
     Some(take(input, bytes)?.iter().rfold(0, |sum, &byte| sum * 256 + byte as usize))
+}
+
+pub fn varint(number: usize) -> Vec<u8> {
+    match number {
+        ..128 => vec![number as u8],
+        _ => [vec![number as u8 | 128], varint(number / 128)].concat(),
+    }
 }
 
 fn read_varint(input: &mut &[u8]) -> Option<usize> {

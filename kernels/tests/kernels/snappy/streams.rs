@@ -2,7 +2,7 @@
 
 use bytefusion_kernels::snappy::Format;
 
-use super::reference::{CASTAGNOLI, FRAMED, XERIAL, ZLIB, crc, masked};
+use super::reference::{CASTAGNOLI, FRAMED, XERIAL, ZLIB, crc, masked, varint};
 use crate::columns::Random;
 
 pub const LAYOUTS: [Format; 7] = [
@@ -86,13 +86,6 @@ pub fn patchwork(random: &mut Random, length: usize) -> Vec<u8> {
     }
     value.truncate(length);
     value
-}
-
-pub fn varint(number: usize) -> Vec<u8> {
-    match number {
-        ..128 => vec![number as u8],
-        _ => [vec![number as u8 | 128], varint(number / 128)].concat(),
-    }
 }
 
 /// `value` in a layout, cut at random places, with all the extras that the layout allows: joined

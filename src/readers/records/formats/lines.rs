@@ -1,8 +1,7 @@
 use std::fmt::Display;
 use std::io::{BufRead, Read};
 
-use super::Stop;
-use super::input::Text;
+use super::{Stop, Text};
 
 /// No line is longer, except those of a FASTA sequence, which are not read here.
 const MAX_LINE_BYTES: u64 = 256 << 20;

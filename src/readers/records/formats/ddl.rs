@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
+use arrow_array::builder::{ArrayBuilder, BinaryViewBuilder, StringBuilder};
+use arrow_schema::DataType;
 use bytefusion_kernels::sketch::Parameters;
-use datafusion::arrow::array::{ArrayBuilder, BinaryViewBuilder, StringBuilder};
-use datafusion::arrow::datatypes::DataType;
 
 use super::lines::{Lines, check_header, fault, text};
 use super::{Records, Sink, Stop};
 
-pub(in crate::readers) static READ_DDL: Records = Records {
+pub(crate) static READ_DDL: Records = Records {
     name: "read_ddl",
     fields: &[("name", DataType::Utf8), ("sketch", DataType::BinaryView)],
     parse,

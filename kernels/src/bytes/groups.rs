@@ -1,3 +1,4 @@
+use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -5,8 +6,9 @@ use arrow_array::{Array, ArrayRef, Float64Array, cast::AsArray, types::Int64Type
 use arrow_buffer::NullBuffer;
 use arrow_schema::DataType;
 
+use super::histogram::{RowHistograms, histogram_lists};
 use super::logarithm::entropy_from_counts;
-use super::{BINS, Counts, RowHistograms, cpu, gpu, histogram_lists};
+use super::{BINS, Counts, cpu, gpu};
 use crate::column::{Column, Values, reserved};
 use crate::device::{DeviceColumn, Module, Worker};
 use crate::executor::Job;
@@ -20,9 +22,10 @@ use crate::{Error, Executor, Input, Result};
 /// `None`.
 #[derive(Debug, Default, Clone)]
 pub struct Histograms {
-    counts: Vec<Counts>,
+    /// Groups leave at the front a batch at a time, which must not move the others.
+    counts: VecDeque<Counts>,
     /// How many values each group has had.
-    values: Vec<u64>,
+    values: VecDeque<u64>,
 }
 
 impl Histograms {
@@ -89,7 +92,7 @@ impl Histograms {
     /// Adds histograms made by [`Self::into_lists`] or [`byte_histogram`](super::byte_histogram).
     pub fn merge(&mut self, lists: &dyn Array, groups: Option<&[usize]>) -> Result<()> {
         let grouping = Grouping::new(lists.len(), groups, self.counts.len())?;
-        let malformed = || Error::Argument(format!("a histogram is a List of {BINS} Int64"));
+        let malformed = || Error::Argument(format!("a histogram is a List of {BINS} Int64 counts"));
         let lists = lists.as_list_opt::<i32>().ok_or_else(malformed)?;
         let items = lists.values().as_primitive_opt::<Int64Type>().ok_or_else(malformed)?;
         for (row, bounds) in lists.value_offsets().windows(2).enumerate() {
@@ -97,7 +100,7 @@ impl Histograms {
                 continue;
             }
             let counts = &items.values()[bounds[0] as usize..bounds[1] as usize];
-            if counts.len() != BINS {
+            if counts.len() != BINS || counts.iter().fold(0, |all, count| all | count) < 0 {
                 return Err(malformed());
             }
             let group = grouping.of(row);
@@ -110,15 +113,16 @@ impl Histograms {
     /// Removes and returns the first `groups` groups. The others move down.
     pub fn take_first(&mut self, groups: usize) -> Self {
         let groups = groups.min(self.counts.len());
-        let rest =
-            Self { counts: self.counts.split_off(groups), values: self.values.split_off(groups) };
-        std::mem::replace(self, rest)
+        Self {
+            counts: self.counts.drain(..groups).collect(),
+            values: self.values.drain(..groups).collect(),
+        }
     }
 
     /// Each group's counts, as a List of 256 Int64.
     pub fn into_lists(self) -> Result<ArrayRef> {
         let nulls = self.nulls();
-        histogram_lists(self.counts.into_flattened(), nulls)
+        histogram_lists(Vec::from(self.counts).into_flattened(), nulls)
     }
 
     /// Each group's entropy, as Float64.
@@ -169,15 +173,13 @@ impl Job<1> for OneGroup<'_> {
         [column]: [&DeviceColumn; 1],
         _: Range<usize>,
     ) -> Result<()> {
-        let mut counts = Vec::with_capacity(BINS);
-        worker.download(&gpu::count_column(worker, column)?, &mut counts)?;
-        add_counts(self.0, &counts);
+        add_counts(self.0, &worker.fetch(&gpu::count_column(worker, column)?)?);
         Ok(())
     }
 }
 
 struct ManyGroups<'a> {
-    counts: &'a mut [Counts],
+    counts: &'a mut VecDeque<Counts>,
     grouping: Grouping<'a>,
 }
 
@@ -206,9 +208,7 @@ impl Job<1> for ManyGroups<'_> {
         rows: Range<usize>,
     ) -> Result<()> {
         let (present, places) = self.grouping.present(rows);
-        let mut counts = Vec::with_capacity(present.len() * BINS);
-        worker
-            .download(&gpu::count_groups(worker, column, &places, present.len())?, &mut counts)?;
+        let counts = worker.fetch(&gpu::count_groups(worker, column, &places, present.len())?)?;
         for (group, counts) in present.into_iter().zip(counts.chunks(BINS)) {
             add_counts(&mut self.counts[group], counts);
         }

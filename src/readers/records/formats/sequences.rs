@@ -3,14 +3,15 @@
 use std::mem::take;
 use std::sync::Arc;
 
-use datafusion::arrow::array::{ArrayBuilder, LargeStringArray, StringBuilder};
-use datafusion::arrow::buffer::OffsetBuffer;
-use datafusion::arrow::datatypes::DataType;
+use arrow_array::LargeStringArray;
+use arrow_array::builder::{ArrayBuilder, StringBuilder};
+use arrow_buffer::OffsetBuffer;
+use arrow_schema::DataType;
 
 use super::lines::{Lines, check_header, fault, text};
 use super::{Records, Sink, Stop, fasta, fastq};
 
-pub(in crate::readers) static READ_FASTA: Records = Records {
+pub(crate) static READ_FASTA: Records = Records {
     name: "read_fasta",
     fields: &[
         ("id", DataType::Utf8),

@@ -1,0 +1,156 @@
+//! Queries that between them take every way to the GPU, with the CPU's answers.
+
+use std::sync::Arc;
+
+use bytefusion::{Device, Settings};
+use datafusion::arrow::array::{ArrayRef, Int64Array, RecordBatch};
+use datafusion::datasource::MemTable;
+use datafusion::error::Result;
+use datafusion::parquet::arrow::ArrowWriter;
+use datafusion::parquet::basic::Compression;
+use datafusion::parquet::file::properties::WriterProperties;
+use datafusion::prelude::{SessionConfig, SessionContext};
+use tempfile::TempDir;
+
+use crate::columns::{Random, binary};
+use crate::plain::{relatives, stored};
+use crate::reference::SketchParameters;
+use crate::{query, try_query};
+
+const ROWS: usize = 200;
+
+/// Each has one order of rows in one partition.
+const QUERIES: &[&str] = &[
+    "SELECT entropy(b) FROM t",
+    "SELECT byte_histogram(b) FROM t",
+    "SELECT byte_stats(b) FROM t",
+    "SELECT entropy_profile(b, 500) FROM t",
+    "SELECT bit_plane(b, 1) FROM t",
+    "SELECT find_signatures(b, ['of a', 'Z0']) FROM t",
+    "SELECT encoding_id(b) FROM t",
+    "SELECT snappy_decode(z) FROM t",
+    "SELECT snappy_error(f) FROM t",
+    "SELECT sketch_bytes(b) FROM t",
+    "SELECT sketch_registers(s) FROM t",
+    "SELECT sketch_compare(s, r) FROM t",
+    "SELECT sketch_patch(s, sketch_delta(s, r)['patch']) FROM t",
+    "SELECT entropy_agg(b) FROM t",
+    "SELECT byte_histogram_agg(b) FROM t GROUP BY id % 7",
+    "SELECT sketch_dna_agg(b) FROM t GROUP BY id % 3",
+    "SELECT sketch_merge_agg(s) FROM t GROUP BY id % 3",
+    "SELECT sketch_delta_agg(id, s) FROM t",
+    "SELECT xor_solve_agg(id, h, 2) FROM hashes",
+    "SELECT entropy(snappy_decode(z)), encoding_id(snappy_decode(z)), snappy_decode(z) FROM t",
+    "SELECT entropy_agg(snappy_decode(z)) FROM t GROUP BY id % 7",
+    "SELECT a.id, b.id FROM t a JOIN t b ON sketch_jaccard(a.s, b.r) > 0.9",
+    "SELECT count(*), sum(a.id * b.id) FROM hashes a JOIN hashes b ON hamming(a.h, b.h) < 4",
+    "SELECT entropy(b), sketch_bytes(b) FROM pages",
+];
+
+pub struct Workload {
+    tables: [(&'static str, RecordBatch); 2],
+    folder: TempDir,
+    pub queries: Vec<(&'static str, RecordBatch)>,
+}
+
+fn with_ids(columns: Vec<(&str, Vec<Vec<u8>>)>) -> RecordBatch {
+    let ids: ArrayRef = Arc::new(Int64Array::from_iter_values(0..columns[0].1.len() as i64));
+    let columns = columns.into_iter().map(|(name, rows)| (name, Arc::new(binary(rows)) as _));
+    RecordBatch::try_from_iter([("id", ids)].into_iter().chain(columns)).unwrap()
+}
+
+fn rows(random: &mut Random, longest: usize) -> RecordBatch {
+    let value = |row| {
+        let length = if row == ROWS / 2 { longest } else { random.below(3000) };
+        if row % 2 == 0 { random.words(length) } else { random.value(length) }
+    };
+    let values: Vec<_> = (0..ROWS).map(value).collect();
+    let raw = |value: &Vec<u8>| snap::raw::Encoder::new().compress_vec(value).unwrap();
+    let framed = |value: &Vec<u8>| {
+        let mut encoder = snap::write::FrameEncoder::new(Vec::new());
+        std::io::Write::write_all(&mut encoder, value).unwrap();
+        encoder.into_inner().unwrap()
+    };
+    let of = SketchParameters { k: 8, buckets: 256, exponent_bits: 6, seed: 1 };
+    let sketches: Vec<_> =
+        relatives(random, of, ROWS).iter().map(|registers| stored(2, of, registers)).collect();
+    with_ids(vec![
+        ("z", values.iter().map(raw).collect()),
+        ("f", values.iter().map(framed).collect()),
+        ("b", values),
+        ("r", sketches.iter().rev().cloned().collect()),
+        ("s", sketches),
+    ])
+}
+
+impl Workload {
+    /// One row has `longest` bytes, and the others up to 3,000.
+    pub async fn new(longest: usize) -> Self {
+        let mut random = Random(10);
+        let rows = rows(&mut random, longest);
+        let hashes = with_ids(vec![("h", (0..1000).map(|_| random.bytes(3)).collect())]);
+
+        let folder = TempDir::new().unwrap();
+        let file = std::fs::File::create(folder.path().join("pages.parquet")).unwrap();
+        let properties = WriterProperties::builder()
+            .set_compression(Compression::SNAPPY)
+            .set_dictionary_page_size_limit(50_000)
+            .set_data_page_size_limit(50_000)
+            .set_write_batch_size(10);
+        let mut writer =
+            ArrowWriter::try_new(file, rows.schema(), Some(properties.build())).unwrap();
+        writer.write(&rows).and_then(|()| writer.close()).unwrap();
+
+        let mut workload =
+            Self { tables: [("t", rows), ("hashes", hashes)], folder, queries: Vec::new() };
+        let cpu = workload.session(Settings::default().with_device(Device::Cpu)).await;
+        for sql in QUERIES {
+            workload.queries.push((sql, query(&cpu, sql).await));
+        }
+        workload
+    }
+
+    pub async fn session(&self, settings: Settings) -> SessionContext {
+        let ctx = SessionContext::new_with_config(SessionConfig::new().with_target_partitions(1));
+        bytefusion::register(&ctx, settings).unwrap();
+        for (name, rows) in &self.tables {
+            let table = MemTable::try_new(rows.schema(), vec![vec![rows.clone()]]).unwrap();
+            ctx.register_table(*name, Arc::new(table)).unwrap();
+        }
+        let folder = self.folder.path().to_str().unwrap();
+        ctx.register_parquet("pages", folder, Default::default()).await.unwrap();
+        ctx
+    }
+
+    /// Runs a query, counting round the list. If it gives rows, they must be the right ones.
+    pub async fn run(&self, ctx: &SessionContext, index: usize) -> Result<()> {
+        let (sql, wanted) = &self.queries[index % self.queries.len()];
+        try_query(ctx, sql).await.map(|found| assert!(found == *wanted, "{sql}"))
+    }
+
+    /// Runs each query, and gives those that fail, with their errors.
+    pub async fn failures(&self, ctx: &SessionContext) -> Vec<(&str, String)> {
+        let mut failures = Vec::new();
+        for (index, (sql, _)) in self.queries.iter().enumerate() {
+            failures
+                .extend(self.run(ctx, index).await.err().map(|error| (*sql, error.to_string())));
+        }
+        failures
+    }
+}
+
+/// Whether this process runs the named test alone. If not, this starts one that does, and checks
+/// that it passes.
+pub fn is_alone(test: &str) -> bool {
+    const MARK: &str = "BYTEFUSION_TEST_ALONE";
+    if std::env::var_os(MARK).is_some() {
+        return true;
+    }
+    let mut own = std::process::Command::new(std::env::current_exe().unwrap());
+    let output = own.args([test, "--exact", "--include-ignored", "--nocapture"]).env(MARK, "1");
+    let output = output.output().unwrap();
+    let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+    assert!(text.contains("test result: ok. 1 passed"), "{text}");
+    println!("{text}");
+    false
+}
