@@ -4,12 +4,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{env, fs, thread};
 
-use bytefusion::Device;
 use datafusion::arrow::array::{ArrayRef, LargeBinaryArray, RecordBatch};
 use datafusion::error::Result;
 
 use crate::ceilings::Link;
-use crate::measure::{RUNS, Session, median};
+use crate::measure::Session;
+use crate::row::{self, Work};
 use crate::tables::{Rows, Stored, label, partition_bytes, random};
 use crate::{KIB, cores};
 
@@ -95,64 +95,18 @@ pub async fn report(wanted: impl Fn(&str) -> bool, mut link: Option<&mut Link>) 
         return Ok(());
     }
     let (texts, source) = texts()?;
-    println!("\nLegacy text, cut from {} {source}.\n", texts.len());
-    let gpu_columns = if link.is_some() { " GPU | Link | GPU / link |" } else { "" };
-    let header = format!(
-        "| Function | Rows | chardetng | CPU | CPU / chardetng |{gpu_columns} auto | auto / best |"
-    );
-    println!("{header}\n|---|---|{}", "--:|".repeat(header.matches('|').count() - 3));
-
     for (length, size, functions) in cases {
         let bytes = partition_bytes(Rows::Each(length));
         let (ours, peers) = (session(&texts, length, bytes)?, session(&texts, length, PEER_BYTES)?);
+        let (rows, sql) = (format!("{size} legacy"), "SELECT chardetng(b) FROM t");
+        let peer = Work { session: &peers, sql, bytes: PEER_BYTES * cores() };
         for function in functions {
-            let peers = (function == "encoding_id").then_some(&peers);
-            let cells = compare(function, &ours, bytes, peers, link.as_deref_mut()).await?;
-            println!("| `{function}` | {size} | {} |", cells.join(" | "));
+            let sql = &format!("SELECT {function}(b) FROM t");
+            let ours = Work { session: &ours, sql, bytes: bytes * cores() };
+            let peer = (function == "encoding_id").then_some(peer);
+            row::print((function, &rows), ours, peer, link.as_deref_mut()).await?;
         }
     }
+    println!("\nLegacy rows are cut from {} {source}.", texts.len());
     Ok(())
-}
-
-/// One row of the table. Every device must give the CPU's result; chardetng has its own answers.
-async fn compare(
-    function: &str,
-    ours: &Session,
-    bytes: usize,
-    peers: Option<&Session>,
-    mut link: Option<&mut Link>,
-) -> Result<Vec<String>> {
-    let sql = format!("SELECT {function}(b) FROM t");
-    let devices = &[Device::Cpu, Device::Auto, Device::Gpu][..2 + usize::from(link.is_some())];
-    let wanted = ours.digest(Device::Cpu, &sql).await?;
-    for &device in devices[1..].iter().rev() {
-        assert!(ours.digest(device, &sql).await?.is_exactly(&wanted), "{sql} differs on {device}");
-    }
-
-    let speed = |bytes: usize, seconds: f64| (bytes * cores()) as f64 / seconds / 1e9;
-    let mut speeds: [Vec<f64>; 5] = Default::default();
-    for _ in 0..RUNS {
-        for (speeds, &device) in speeds.iter_mut().zip(devices) {
-            speeds.push(speed(bytes, ours.time(device, &sql).await?));
-        }
-        speeds[3].extend(link.as_mut().map(|link| link.speed()));
-        if let Some(peers) = peers {
-            let seconds = peers.time(Device::Cpu, "SELECT chardetng(b) FROM t").await?;
-            speeds[4].push(speed(PEER_BYTES, seconds));
-        }
-    }
-    let [cpu, auto, gpu, link, peer] = speeds.map(|runs| (!runs.is_empty()).then(|| median(runs)));
-    let (cpu, auto) = (cpu.unwrap(), auto.unwrap());
-
-    let mut cells = vec![
-        peer.map(|peer| format!("{peer:.3}")).unwrap_or_default(),
-        format!("{cpu:.1}"),
-        peer.map(|peer| format!("{:.0}", cpu / peer)).unwrap_or_default(),
-    ];
-    if let Some((gpu, link)) = gpu.zip(link) {
-        cells.extend([format!("{gpu:.1}"), format!("{link:.1}")]);
-        cells.push(format!("{:.0}%", 100.0 * gpu / link));
-    }
-    cells.extend([format!("{auto:.1}"), format!("{:.2}", auto / cpu.max(gpu.unwrap_or(0.0)))]);
-    Ok(cells)
 }

@@ -13,16 +13,17 @@ mod legacy;
 mod measure;
 mod nvcomp;
 mod parquet;
+mod row;
 mod snappy_kernel;
 mod tables;
 
 use std::thread::available_parallelism;
 
-use bytefusion::Device;
 use datafusion::error::Result;
 
 use ceilings::Link;
 use measure::Session;
+use row::Work;
 use tables::{Corpus, Rows, Stored};
 
 #[global_allocator]
@@ -135,12 +136,7 @@ async fn main() -> Result<()> {
     let mut link = Link::open();
     let gpu = link.as_ref().map_or("no GPU", |link| &link.name);
     println!("{} cores, {gpu}, rows cut from {}. Speeds are GB/s.\n", cores(), corpus.name);
-    let gpu_columns = " GPU | Link | Host copy | GPU / link | GPU / CPU |";
-    let header = format!(
-        "| Function | Rows | Baseline | CPU | CPU / baseline |{} auto | auto / best |",
-        if link.is_some() { gpu_columns } else { "" }
-    );
-    println!("{header}\n|---|---|{}", "--:|".repeat(header.matches('|').count() - 3));
+    row::print_header(link.is_some());
 
     for &(rows, stored, queries) in TABLES {
         let label = tables::label(rows, stored);
@@ -153,8 +149,9 @@ async fn main() -> Result<()> {
         let table = corpus.table(rows, stored, tables::partition_bytes(rows))?;
         let session = Session::new(table.partitions)?;
         for query in queries {
-            let cells = compare(&session, query, table.bytes, link.as_mut()).await?;
-            println!("| `{}` | {label} | {} |", query.name, cells.join(" | "));
+            let work = |sql| Work { session: &session, sql, bytes: table.bytes };
+            let (ours, baseline) = (work(query.sql), query.baseline.map(work));
+            row::print((query.name, &label), ours, baseline, link.as_mut()).await?;
         }
     }
     legacy::report(wanted, link.as_mut()).await?;
@@ -176,56 +173,4 @@ async fn main() -> Result<()> {
         cold::report(link.is_some())?;
     }
     Ok(())
-}
-
-/// One row of the table. Every contender must give the CPU's result.
-async fn compare(
-    session: &Session,
-    query: &Query,
-    bytes: usize,
-    link: Option<&mut Link>,
-) -> Result<Vec<String>> {
-    let mut contenders = vec![(Device::Cpu, query.sql), (Device::Auto, query.sql)];
-    contenders.extend(link.is_some().then_some((Device::Gpu, query.sql)));
-    contenders.extend(query.baseline.map(|sql| (Device::Cpu, sql)));
-
-    let wanted = session.digest(Device::Cpu, query.sql).await?;
-    for &(device, sql) in contenders[1..].iter().rev() {
-        let found = session.digest(device, sql).await?;
-        let agrees =
-            if sql == query.sql { found.is_exactly(&wanted) } else { found.is_near(&wanted) };
-        assert!(agrees, "{sql} on {device} gives {found:?}, not {wanted:?}");
-    }
-
-    // Contenders take turns, so that a noisy neighbour slows them all alike.
-    let mut speeds = vec![Vec::new(); contenders.len()];
-    let (mut link, mut ceilings) = (link, [Vec::new(), Vec::new()]);
-    for _ in 0..measure::RUNS {
-        for (speeds, &(device, sql)) in speeds.iter_mut().zip(&contenders) {
-            speeds.push(bytes as f64 / session.time(device, sql).await? / 1e9);
-        }
-        if let Some(link) = &mut link {
-            ceilings[0].push(link.speed());
-            ceilings[1].push(ceilings::host_copy_speed());
-        }
-    }
-    let speeds: Vec<_> = speeds.into_iter().map(measure::median).collect();
-
-    let (speed, ratio) = (|speed: f64| format!("{speed:.1}"), |ratio: f64| format!("{ratio:.2}"));
-    let (cpu, auto) = (speeds[0], speeds[1]);
-    let baseline = query.baseline.map(|_| speeds[speeds.len() - 1]);
-    let mut cells = vec![
-        baseline.map(speed).unwrap_or_default(),
-        speed(cpu),
-        baseline.map(|baseline| ratio(cpu / baseline)).unwrap_or_default(),
-    ];
-    let mut best = cpu;
-    if link.is_some() {
-        let (gpu, [link, host_copy]) = (speeds[2], ceilings.map(measure::median));
-        let share = format!("{:.0}%", 100.0 * gpu / link);
-        cells.extend([speed(gpu), speed(link), speed(host_copy), share, ratio(gpu / cpu)]);
-        best = best.max(gpu);
-    }
-    cells.extend([speed(auto), ratio(auto / best)]);
-    Ok(cells)
 }
