@@ -18,32 +18,44 @@ tests() {
   done
 }
 
-# Runs a suite under each of the tools before `--`. They mostly keep a core busy, so they run side by
-# side.
+# Starts a part of a suite under each of the tools before `--`. They mostly keep a core busy, so they
+# run side by side.
+runs=()
 under() {
-  local suite=$1 tools=() runs=() failed=0
+  local suite=$1 tools=()
   shift
   while [ "$1" != -- ]; do tools+=("$1"); shift; done
   for tool in "${tools[@]}"; do
     BYTEFUSION_DEVICE=gpu BYTEFUSION_SANITIZE=1 PROPTEST_CASES=4 \
       compute-sanitizer --tool "$tool" --error-exitcode 1 \
-      "bin/test-$suite" --quiet --test-threads 1 "${ignored[@]}" "${@:2}" > "$suite-$tool.log" 2>&1 &
+      "bin/test-$suite" --test-threads 1 "${ignored[@]}" "${@:2}" > "logs/$tool-${#runs[@]}" 2>&1 &
     runs+=($!)
   done
-  for run in "${runs[@]}"; do
-    wait "$run" || failed=1
-  done
-  tail -v -n +1 "$suite"-*.log
-  return "$failed"
 }
 
 sanitize() {
-  under kernels memcheck initcheck racecheck synccheck -- \
-    --skip gpu:: --skip gibibytes --skip equihash_144 --skip equihash_200
+  rm -rf logs && mkdir logs
+  local all=(memcheck initcheck racecheck synccheck) failed=0
+  local large=(--skip gpu:: --skip gibibytes --skip equihash_144 --skip equihash_200)
+  under kernels memcheck initcheck synccheck -- "${large[@]}"
+  for family in bits bytes encoding sketch snappy; do
+    under kernels racecheck -- "$family::" "${large[@]}"
+  done
+  under sql "${all[@]}" -- load::a_tiny load::large_batches
   # initcheck reports false errors while several threads allocate and free.
   under sql memcheck initcheck -- fusion:: --skip shared_by_threads --skip small_device_memory
   under sql memcheck racecheck synccheck -- pages::damage pages::generated pages::writers \
     --skip large_chunks --skip small_device_memory
+  for run in "${runs[@]}"; do
+    wait "$run" || failed=1
+  done
+  grep -E '^(test result|=====)' logs/*
+  for tool in "${all[@]}"; do
+    for kernel in $(grep -ohP '\.entry \K\w+' kernels/ptx/*); do
+      grep -qw "launching $kernel" "logs/$tool"-* || { echo "$tool never saw $kernel"; failed=1; }
+    done
+  done
+  return "$failed"
 }
 
 bench() {
