@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use bytefusion::{Device, Settings};
-use datafusion::arrow::array::{ArrayRef, Int64Array, RecordBatch};
+use datafusion::arrow::array::{ArrayRef, Int64Array, RecordBatch, StringArray};
 use datafusion::datasource::MemTable;
 use datafusion::error::Result;
 use datafusion::parquet::arrow::ArrowWriter;
@@ -43,8 +43,9 @@ const QUERIES: &[&str] = &[
     "SELECT entropy(snappy_decode(z)), encoding_id(snappy_decode(z)), snappy_decode(z) FROM t",
     "SELECT entropy_agg(snappy_decode(z)) FROM t GROUP BY id % 7",
     "SELECT a.id, b.id FROM t a JOIN t b ON sketch_jaccard(a.s, b.r) > 0.9",
-    "SELECT count(*), sum(a.id * b.id) FROM hashes a JOIN hashes b ON hamming(a.h, b.h) < 4",
+    "SELECT count(*), sum(a.id * b.id) FROM t a JOIN t b ON hamming(a.s, b.r) < 1000",
     "SELECT entropy(b), sketch_bytes(b) FROM pages",
+    "SELECT entropy(note) FROM pages",
 ];
 
 pub struct Workload {
@@ -97,9 +98,13 @@ impl Workload {
             .set_dictionary_page_size_limit(50_000)
             .set_data_page_size_limit(50_000)
             .set_write_batch_size(10);
+        let notes = (0..ROWS).map(|row| format!("café {row} ").repeat(row));
+        let notes: ArrayRef = Arc::new(StringArray::from_iter_values(notes));
+        let values = Arc::clone(rows.column_by_name("b").unwrap());
+        let pages = RecordBatch::try_from_iter([("b", values), ("note", notes)]).unwrap();
         let mut writer =
-            ArrowWriter::try_new(file, rows.schema(), Some(properties.build())).unwrap();
-        writer.write(&rows).and_then(|()| writer.close()).unwrap();
+            ArrowWriter::try_new(file, pages.schema(), Some(properties.build())).unwrap();
+        writer.write(&pages).and_then(|()| writer.close()).unwrap();
 
         let mut workload =
             Self { tables: [("t", rows), ("hashes", hashes)], folder, queries: Vec::new() };

@@ -105,6 +105,9 @@ fn the_prompt_survives_an_interruption_and_keeps_history_without_credentials() {
     assert!(terminal.child.wait().unwrap().success());
 
     assert!(files_below(folder.path()).is_empty());
-    let history = std::fs::read_to_string(&files_below(home.path())[0]).unwrap();
+    // A GPU's driver keeps a cache there too.
+    let mut files = files_below(home.path()).into_iter();
+    let history = files.find(|file| file.ends_with("bytefusion/history")).unwrap();
+    let history = std::fs::read_to_string(history).unwrap();
     assert!(history.contains("SELECT 6 * 7;") && !history.contains("hunter2"), "{history}");
 }
