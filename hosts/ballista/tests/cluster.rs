@@ -145,12 +145,13 @@ fn alone(script: &str) -> String {
     String::from_utf8(text).unwrap()
 }
 
-/// Twelve Parquet files of Snappy values, and a job over them that has several stages.
+/// Twelve Parquet files of Snappy values in Snappy pages, and a job over them in several stages.
 fn parquet_job(folder: &TempDir, repeats: usize) -> String {
     let folder = folder.path().display();
     alone(&format!(
         "COPY (SELECT value % 12 AS part, value AS id, snappy_encode(repeat(md5((value % 500)::TEXT), 1 + value % {repeats})) AS z
-               FROM range(24000)) TO '{folder}/' STORED AS PARQUET PARTITIONED BY (part)"
+               FROM range(24000)) TO '{folder}/' STORED AS PARQUET PARTITIONED BY (part)
+         OPTIONS (compression snappy)"
     ));
     format!(
         "SELECT id % 7 AS k, count(*) AS n, max(entropy(snappy_decode(z))) AS highest,
