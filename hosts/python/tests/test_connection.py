@@ -161,6 +161,15 @@ def test_errors_cross_streams_in_both_directions(con):
         con.register("t", reader)
 
 
+@pytest.fixture
+def ctrl_c_raises():
+    """A background job starts with SIGINT ignored, and Python leaves it so."""
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, inherited)
+
+
+@pytest.mark.usefixtures("ctrl_c_raises")
 def test_other_threads_run_and_can_interrupt_a_write(con, tmp_path):
     def interrupt_once_writing():
         while not any(tmp_path.iterdir()):
