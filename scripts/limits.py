@@ -71,6 +71,12 @@ REFUSALS = [
         None,
         "the most for 1000000 rows",
     ),
+    (
+        "the rows of an XOR group",
+        "SELECT xor_solve_agg(arrow_cast(1, 'Int8'), x'', 2) FROM range(250000001)",
+        None,
+        "the most is 250000000",
+    ),
     ("a line", "SELECT * FROM read_ddl('zeros')", None, "longer than 256 MiB"),
     ("a header", "SELECT * FROM read_fasta('header')", None, "longer than 16 MiB"),
     ("an expression's depth", "SELECT 1" + "+1" * 5000, None, "4096 operators"),
@@ -105,6 +111,14 @@ GROWTH = [
         "256m",
     ),
     (
+        "the same with 1 to 2 KiB in each group",
+        (
+            "SELECT max(e) FROM"
+            f"(SELECT entropy_agg(repeat(b, 340)) AS e FROM {GROUPS} GROUP BY g % 1000003)"
+        ),
+        "256m",
+    ),
+    (
         "for comparison, DataFusion's `max` with about as much state",
         f"SELECT count(m) FROM (SELECT max(repeat(b, 340)) AS m FROM {GROUPS} GROUP BY g % 1000003)",
         "256m",
@@ -136,8 +150,9 @@ GROWTH = [
         None,
     ),
     ("20,000 Parquet files with zstd pages", "SELECT avg(entropy(b)) FROM 'zstd-{n}/'", None),
+    ("reading one 3 GiB value", "SELECT byte_length(content) FROM read_blob('value-{n}')", None),
     (
-        "six functions of one 3 GiB value",
+        "six functions of it",
         (
             "SELECT byte_stats(b), encoding_id(b), sketch_cardinality(sketch_bytes(b)),"
             "cardinality(find_signatures(b)), cardinality(entropy_profile(b, 4096)), byte_find(b, '#')"

@@ -62,8 +62,8 @@ pub fn label(rows: Rows, stored: Stored) -> String {
 /// How many bytes each core's partition holds.
 pub fn partition_bytes(rows: Rows) -> usize {
     let mib =
-        env::var("BYTEFUSION_BENCH_MIB").map_or(512, |mib| mib.parse().expect("a number of MiB"));
-    if matches!(rows, Rows::OnePerPartition) { mib << 21 } else { mib << 20 }
+        env::var("BYTEFUSION_BENCH_MIB").map_or(256, |mib| mib.parse().expect("a number of MiB"));
+    if matches!(rows, Rows::OnePerPartition) { mib << 22 } else { mib << 20 }
 }
 
 pub struct Table {

@@ -137,9 +137,12 @@ async fn aggregates_charge_the_memory_pool() {
         runtime.build_arc().unwrap(),
     );
     bytefusion::register_all(&ctx).unwrap();
-    let sql =
-        |groups| format!("SELECT entropy_agg('a') FROM range(20000) GROUP BY value % {groups}");
-    assert_eq!(query(&ctx, &sql(100)).await.num_rows(), 100);
-    let message = error(&ctx, &sql(20_000)).await;
-    assert!(message.contains("Resources exhausted"), "{message}");
+    let sql = |call, groups| format!("SELECT {call} FROM range(20000) GROUP BY value % {groups}");
+    // Short values take little room, unless the result is large.
+    assert_eq!(query(&ctx, &sql("entropy_agg('a')", 20_000)).await.num_rows(), 20_000);
+    for call in ["entropy_agg(repeat('a', 1100))", "byte_histogram_agg('a')"] {
+        assert_eq!(query(&ctx, &sql(call, 100)).await.num_rows(), 100);
+        let message = error(&ctx, &sql(call, 20_000)).await;
+        assert!(message.contains("Resources exhausted"), "{message}");
+    }
 }

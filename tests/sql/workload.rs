@@ -146,6 +146,7 @@ impl Workload {
 
 /// Whether this process runs the named test alone. If not, this starts one that does, and checks
 /// that it passes.
+#[cfg(feature = "faults")]
 pub fn is_alone(test: &str) -> bool {
     const MARK: &str = "BYTEFUSION_TEST_ALONE";
     if std::env::var_os(MARK).is_some() {

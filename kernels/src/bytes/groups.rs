@@ -2,18 +2,18 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow_array::{Array, ArrayRef, Float64Array, cast::AsArray, types::Int64Type};
+use arrow_array::{Array, ArrayRef, Float64Array};
 use arrow_buffer::NullBuffer;
 use arrow_schema::DataType;
 
 use super::histogram::{RowHistograms, histogram_lists};
-use super::logarithm::entropy_from_counts;
+use super::tally::Tally;
 use super::{BINS, Counts, cpu, gpu};
-use crate::column::{Column, Values, reserved};
+use crate::column::{Column, Values, bytes_array, list_items, reserved, running_total};
 use crate::device::{DeviceColumn, Module, Worker};
 use crate::executor::Job;
 use crate::grouping::Grouping;
-use crate::{Error, Executor, Input, Result};
+use crate::{Executor, Input, Result};
 
 /// The byte counts of a number of groups: the mergeable state behind `entropy_agg` and
 /// `byte_histogram_agg`. A group that has had no value gives NULL.
@@ -23,18 +23,25 @@ use crate::{Error, Executor, Input, Result};
 #[derive(Debug, Default, Clone)]
 pub struct Histograms {
     /// Groups leave at the front a batch at a time, which must not move the others.
-    counts: VecDeque<Counts>,
+    tallies: VecDeque<Tally>,
     /// How many values each group has had.
     values: VecDeque<u64>,
+    /// That of all tallies, which only [`Self::change`] may alter.
+    heap_bytes: usize,
 }
 
 impl Histograms {
     /// Adds empty groups until there are `groups`.
     pub fn grow(&mut self, groups: usize) {
-        if groups > self.counts.len() {
-            self.counts.resize(groups, [0; BINS]);
+        if groups > self.groups() {
+            self.tallies.resize_with(groups, Tally::default);
             self.values.resize(groups, 0);
         }
+    }
+
+    /// How many groups there are.
+    pub fn groups(&self) -> usize {
+        self.tallies.len()
     }
 
     /// Counts the bytes of each value for its group.
@@ -47,7 +54,7 @@ impl Histograms {
         let input = input.into();
         let column = Column::of_rows(input)?;
         let values = &column.values;
-        let grouping = Grouping::new(values.len(), groups, self.counts.len())?;
+        let grouping = Grouping::new(values.len(), groups, self.groups())?;
         for row in (0..values.len()).filter(|&row| values.is_valid(row)) {
             self.values[grouping.of(row)] += 1;
         }
@@ -57,22 +64,18 @@ impl Histograms {
             let column = Column::new(input)?;
             let mut entries = RowHistograms(reserved(column.values.len() * BINS)?);
             executor.run(&mut entries, [&column.values])?;
+            let entries = entries.0.as_chunks().0;
             for (row, key) in column.keys.iter().flatten().enumerate() {
                 if let Some(key) = key {
-                    add_counts(
-                        &mut self.counts[grouping.of(row)],
-                        &entries.0[key as usize * BINS..],
-                    );
+                    self.change(grouping.of(row), |tally| tally.add_counts(&entries[key as usize]));
                 }
             }
             return Ok(());
         }
         match grouping.is_single() {
             _ if values.len() == 0 => Ok(()),
-            true => executor.run_on(&mut OneGroup(&mut self.counts[0]), &column),
-            false => {
-                executor.run_on(&mut ManyGroups { counts: &mut self.counts, grouping }, &column)
-            }
+            true => self.change(0, |tally| executor.run_on(&mut OneGroup(tally), &column)),
+            false => executor.run_on(&mut ManyGroups { histograms: self, grouping }, &column),
         }
     }
 
@@ -83,28 +86,21 @@ impl Histograms {
         leaving.grow(1);
         leaving.add(executor, array, None)?;
         self.values[0] = self.values[0].saturating_sub(leaving.values[0]);
-        for (count, gone) in self.counts[0].iter_mut().zip(leaving.counts[0]) {
-            *count = count.saturating_sub(gone);
-        }
+        self.change(0, |tally| {
+            for (count, gone) in tally.counts_mut().iter_mut().zip(*leaving.tallies[0].counts()) {
+                *count = count.saturating_sub(gone);
+            }
+        });
         Ok(())
     }
 
-    /// Adds histograms made by [`Self::into_lists`] or [`byte_histogram`](super::byte_histogram).
-    pub fn merge(&mut self, lists: &dyn Array, groups: Option<&[usize]>) -> Result<()> {
-        let grouping = Grouping::new(lists.len(), groups, self.counts.len())?;
-        let malformed = || Error::Argument(format!("a histogram is a List of {BINS} Int64 counts"));
-        let lists = lists.as_list_opt::<i32>().ok_or_else(malformed)?;
-        let items = lists.values().as_primitive_opt::<Int64Type>().ok_or_else(malformed)?;
-        for (row, bounds) in lists.value_offsets().windows(2).enumerate() {
-            if lists.is_null(row) {
-                continue;
-            }
-            let counts = &items.values()[bounds[0] as usize..bounds[1] as usize];
-            if counts.len() != BINS || counts.iter().fold(0, |all, count| all | count) < 0 {
-                return Err(malformed());
-            }
+    /// Adds states made by [`Self::into_states`].
+    pub fn merge(&mut self, states: &dyn Array, groups: Option<&[usize]>) -> Result<()> {
+        let grouping = Grouping::new(states.len(), groups, self.groups())?;
+        let states = Values::new(states)?;
+        for row in (0..states.len()).filter(|&row| states.is_valid(row)) {
             let group = grouping.of(row);
-            add_counts(&mut self.counts[group], bytemuck::cast_slice(counts));
+            self.change(group, |tally| tally.add_state(states.get(row)));
             self.values[group] += 1;
         }
         Ok(())
@@ -112,28 +108,50 @@ impl Histograms {
 
     /// Removes and returns the first `groups` groups. The others move down.
     pub fn take_first(&mut self, groups: usize) -> Self {
-        let groups = groups.min(self.counts.len());
-        Self {
-            counts: self.counts.drain(..groups).collect(),
-            values: self.values.drain(..groups).collect(),
-        }
+        let groups = groups.min(self.groups());
+        let tallies: VecDeque<_> = self.tallies.drain(..groups).collect();
+        let heap_bytes = tallies.iter().map(Tally::heap_bytes).sum();
+        self.heap_bytes -= heap_bytes;
+        Self { tallies, values: self.values.drain(..groups).collect(), heap_bytes }
+    }
+
+    /// Each group's state, as LargeBinary of at most 2 KiB. It is for merging, not for storage.
+    pub fn into_states(self) -> Result<ArrayRef> {
+        let nulls = self.nulls();
+        let offsets = running_total(self.tallies.iter().map(|tally| tally.state().len() as u64));
+        let mut data = reserved(offsets[self.groups()] as usize)?;
+        self.tallies.into_iter().for_each(|tally| data.extend_from_slice(tally.state()));
+        bytes_array(&DataType::LargeBinary, data, &offsets, nulls)
     }
 
     /// Each group's counts, as a List of 256 Int64.
     pub fn into_lists(self) -> Result<ArrayRef> {
-        let nulls = self.nulls();
-        histogram_lists(Vec::from(self.counts).into_flattened(), nulls)
+        let (items, nulls) = (self.groups() * BINS, self.nulls());
+        list_items(items as u64)?;
+        let mut counts = reserved(items)?;
+        self.tallies.into_iter().for_each(|tally| counts.extend_from_slice(&*tally.counts()));
+        histogram_lists(counts, nulls)
     }
 
     /// Each group's entropy, as Float64.
     pub fn entropies(&self) -> ArrayRef {
-        let entropies = self.counts.iter().map(entropy_from_counts).collect();
-        Arc::new(Float64Array::new(entropies, self.nulls()))
+        Arc::new(Float64Array::new(self.tallies.iter().map(Tally::entropy).collect(), self.nulls()))
     }
 
     /// The heap memory held.
     pub fn allocated_bytes(&self) -> usize {
-        self.counts.capacity() * size_of::<Counts>() + self.values.capacity() * size_of::<u64>()
+        self.heap_bytes
+            + self.tallies.capacity() * size_of::<Tally>()
+            + self.values.capacity() * size_of::<u64>()
+    }
+
+    #[inline]
+    fn change<T>(&mut self, group: usize, change: impl FnOnce(&mut Tally) -> T) -> T {
+        let tally = &mut self.tallies[group];
+        let before = tally.heap_bytes();
+        let outcome = change(tally);
+        self.heap_bytes = self.heap_bytes + tally.heap_bytes() - before;
+        outcome
     }
 
     fn nulls(&self) -> Option<NullBuffer> {
@@ -142,14 +160,7 @@ impl Histograms {
     }
 }
 
-/// Adds the first 256 of `more`.
-fn add_counts(counts: &mut Counts, more: &[u64]) {
-    for (count, more) in counts.iter_mut().zip(more) {
-        *count = count.wrapping_add(*more);
-    }
-}
-
-struct OneGroup<'a>(&'a mut Counts);
+struct OneGroup<'a>(&'a mut Tally);
 
 impl Job<1> for OneGroup<'_> {
     const MODULE: &'static Module = &gpu::MODULE;
@@ -159,7 +170,7 @@ impl Job<1> for OneGroup<'_> {
     }
 
     fn on_cpu(&mut self, [values]: [&Values; 1], rows: Range<usize>) -> Result<()> {
-        cpu::count_all(values.runs(rows), self.0);
+        cpu::count_all(values.runs(rows), self.0.counts_mut());
         Ok(())
     }
 
@@ -173,13 +184,14 @@ impl Job<1> for OneGroup<'_> {
         [column]: [&DeviceColumn; 1],
         _: Range<usize>,
     ) -> Result<()> {
-        add_counts(self.0, &worker.fetch(&gpu::count_column(worker, column)?)?);
+        let counts = worker.fetch(&gpu::count_column(worker, column)?)?;
+        self.0.add_counts(&counts.as_chunks().0[0]);
         Ok(())
     }
 }
 
 struct ManyGroups<'a> {
-    counts: &'a mut VecDeque<Counts>,
+    histograms: &'a mut Histograms,
     grouping: Grouping<'a>,
 }
 
@@ -192,13 +204,14 @@ impl Job<1> for ManyGroups<'_> {
 
     fn on_cpu(&mut self, [values]: [&Values; 1], rows: Range<usize>) -> Result<()> {
         for row in rows {
-            cpu::count(values.get(row), &mut self.counts[self.grouping.of(row)]);
+            self.histograms.change(self.grouping.of(row), |tally| tally.add_bytes(values.get(row)));
         }
         Ok(())
     }
 
     fn device_bytes(&self, rows: Range<usize>, _: usize) -> usize {
-        rows.len() * size_of::<u32>() + rows.len().min(self.counts.len()) * size_of::<Counts>()
+        let groups = rows.len().min(self.histograms.groups());
+        rows.len() * size_of::<u32>() + groups * size_of::<Counts>()
     }
 
     fn on_gpu(
@@ -209,8 +222,8 @@ impl Job<1> for ManyGroups<'_> {
     ) -> Result<()> {
         let (present, places) = self.grouping.present(rows);
         let counts = worker.fetch(&gpu::count_groups(worker, column, &places, present.len())?)?;
-        for (group, counts) in present.into_iter().zip(counts.chunks(BINS)) {
-            add_counts(&mut self.counts[group], counts);
+        for (group, counts) in present.into_iter().zip(counts.as_chunks().0) {
+            self.histograms.change(group, |tally| tally.add_counts(counts));
         }
         Ok(())
     }

@@ -12,6 +12,7 @@ mod profile;
 pub(crate) mod signatures;
 mod slices;
 pub(crate) mod stats;
+mod tally;
 
 pub use entropy::entropy;
 pub use file_type::file_type;

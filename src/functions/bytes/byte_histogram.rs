@@ -1,6 +1,8 @@
-use bytefusion_kernels::bytes::{self, Histograms};
+use bytefusion_kernels::bytes;
+use datafusion::arrow::datatypes::DataType;
 
-use crate::functions::adapter::{Aggregate, Definition, GroupState, Parameter, Runs, Scalar};
+use super::histograms::{Counted, HISTOGRAM_BYTES};
+use crate::functions::adapter::{Aggregate, Definition, Parameter, Runs, Scalar};
 
 pub(crate) static BYTE_HISTOGRAM: Scalar = Scalar {
     definition: Definition {
@@ -12,11 +14,11 @@ pub(crate) static BYTE_HISTOGRAM: Scalar = Scalar {
         runs: Runs::OnEitherDevice,
         example: "SELECT byte_histogram(x'00000201')[1:4] AS first_four;",
     },
-    plan: |_, _| Ok(Histograms::default().array_type()),
+    plan: |_, _| Ok(DataType::new_list(DataType::Int64, true)),
     run: |executor, arguments| bytes::byte_histogram(executor, arguments.input()),
 };
 
-pub(crate) static BYTE_HISTOGRAM_AGG: Aggregate<Histograms> = Aggregate {
+pub(crate) static BYTE_HISTOGRAM_AGG: Aggregate<Counted<HISTOGRAM_BYTES>> = Aggregate {
     definition: Definition {
         name: "byte_histogram_agg",
         family: super::FAMILY,
@@ -27,6 +29,6 @@ pub(crate) static BYTE_HISTOGRAM_AGG: Aggregate<Histograms> = Aggregate {
             FROM (VALUES (x'0001'), (x'0003')) AS t(b);",
     },
     plan: BYTE_HISTOGRAM.plan,
-    add: super::histograms::add,
-    finish: |histograms, _, _| histograms.into_lists(),
+    add: Counted::add,
+    finish: |state, _, _| state.0.into_lists(),
 };

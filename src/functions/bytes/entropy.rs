@@ -1,6 +1,7 @@
-use bytefusion_kernels::bytes::{self, Histograms};
+use bytefusion_kernels::bytes;
 use datafusion::arrow::datatypes::DataType;
 
+use super::histograms::Counted;
 use crate::functions::adapter::{Aggregate, Definition, Parameter, Runs, Scalar};
 
 pub(crate) static ENTROPY: Scalar = Scalar {
@@ -18,7 +19,7 @@ pub(crate) static ENTROPY: Scalar = Scalar {
     run: |executor, arguments| bytes::entropy(executor, arguments.input()),
 };
 
-pub(crate) static ENTROPY_AGG: Aggregate<Histograms> = Aggregate {
+pub(crate) static ENTROPY_AGG: Aggregate<Counted<{ size_of::<f64>() }>> = Aggregate {
     definition: Definition {
         name: "entropy_agg",
         family: super::FAMILY,
@@ -28,6 +29,6 @@ pub(crate) static ENTROPY_AGG: Aggregate<Histograms> = Aggregate {
         example: "SELECT entropy_agg(b) AS together FROM (VALUES ('aaaa'), ('bbbb')) AS t(b);",
     },
     plan: |_, _| Ok(DataType::Float64),
-    add: super::histograms::add,
-    finish: |histograms, _, _| Ok(histograms.entropies()),
+    add: Counted::add,
+    finish: |state, _, _| Ok(state.0.entropies()),
 };

@@ -7,38 +7,49 @@ use datafusion::arrow::datatypes::DataType;
 
 use crate::functions::adapter::{GroupState, Retract, Rows};
 
-pub(super) fn add(histograms: &mut Histograms, executor: &mut Executor, rows: &Rows) -> Result<()> {
-    histograms.add(executor, rows.input, rows.groups)
+/// The size of a histogram, and the most that a group's state takes.
+pub(crate) const HISTOGRAM_BYTES: usize = 256 * size_of::<i64>();
+
+/// For a result of `RESULT_BYTES` a group. DataFusion asks for all results at once, so the memory
+/// pool is charged for them even while the states are smaller.
+#[derive(Debug, Clone)]
+pub(crate) struct Counted<const RESULT_BYTES: usize>(pub Histograms);
+
+impl<const RESULT_BYTES: usize> Counted<RESULT_BYTES> {
+    pub(super) fn add(&mut self, executor: &mut Executor, rows: &Rows) -> Result<()> {
+        self.0.add(executor, rows.input, rows.groups)
+    }
 }
 
-impl GroupState for Histograms {
-    const RETRACT: Option<Retract<Self>> = Some(Self::retract);
+impl<const RESULT_BYTES: usize> GroupState for Counted<RESULT_BYTES> {
+    const RETRACT: Option<Retract<Self>> =
+        Some(|state, executor, values| state.0.retract(executor, values));
 
     fn new(_: &[DataType]) -> Self {
-        Self::default()
+        Self(Histograms::default())
     }
 
     fn array_type(&self) -> DataType {
-        DataType::new_list(DataType::Int64, true)
+        DataType::LargeBinary
     }
 
     fn grow(&mut self, groups: usize) {
-        self.grow(groups);
+        self.0.grow(groups);
     }
 
     fn merge(&mut self, states: &dyn Array, groups: Option<&[usize]>) -> Result<()> {
-        self.merge(states, groups)
+        self.0.merge(states, groups)
     }
 
     fn take_first(&mut self, groups: usize) -> Result<Self> {
-        Ok(self.take_first(groups))
+        Ok(Self(self.0.take_first(groups)))
     }
 
     fn into_array(self) -> Result<ArrayRef> {
-        self.into_lists()
+        self.0.into_states()
     }
 
     fn allocated_bytes(&self) -> usize {
-        self.allocated_bytes()
+        self.0.allocated_bytes().max(self.0.groups() * RESULT_BYTES)
     }
 }

@@ -8,7 +8,8 @@ use bytefusion_kernels::{Executor, Result};
 use datafusion::logical_expr::{AggregateUDF, ScalarUDF};
 
 use crate::functions::adapter::{Arguments, Constants, Definition, Partial, Runs, Scalar, Takes};
-use crate::functions::{bytes, encoding, sketch, snappy};
+use crate::functions::bytes::{self, HISTOGRAM_BYTES};
+use crate::functions::{encoding, sketch, snappy};
 
 /// With constants for their other arguments, these take any bytes and give a few for each row.
 static SMALL: [&Scalar; 9] = [
@@ -28,8 +29,6 @@ pub(crate) struct Fusible {
     pub(super) partial: &'static dyn Partial,
     state_bytes: fn(&Constants) -> Result<usize>,
 }
-
-const HISTOGRAM_BYTES: usize = 256 * size_of::<i64>();
 
 /// Both take their buckets third.
 fn sketch_bytes(constants: &Constants) -> Result<usize> {

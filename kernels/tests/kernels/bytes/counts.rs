@@ -55,7 +55,7 @@ proptest! {
                 partial.grow(group_count);
                 let values = array.slice(part.start, part.len());
                 partial.add(&mut executor(), &values, Some(&groups[part])).unwrap();
-                total.merge(&partial.into_lists().unwrap(), Some(&all)).unwrap();
+                total.merge(&partial.into_states().unwrap(), Some(&all)).unwrap();
             }
             let of_joined = entropies(&mut executor(), &layouts(&joined)[0]);
             assert_eq!(numbers::<Float64Type>(&total.entropies()), of_joined);
@@ -90,6 +90,30 @@ fn one_long_row_among_thousands_of_tiny_ones() {
     let joined = |group| rows.iter().flatten().skip(group).step_by(2).flatten().copied().collect();
     let joined = [Some(joined(0)), Some(joined(1)), None];
     assert_eq!(histograms(&state.into_lists().unwrap()), expected(&joined, reference::histogram));
+}
+
+#[test]
+fn a_state_is_no_larger_than_its_bytes_or_their_counts() {
+    let mut random = Random(2);
+    let lengths = [0, 1, 511, 512, 513, 1023, 1024, 1025, 2047, 2048, 2049, 5000];
+    let rows: Rows = lengths.iter().map(|&length| Some(random.value(length))).collect();
+    let groups = Vec::from_iter(0..rows.len());
+    let mut state = Histograms::default();
+    state.grow(rows.len());
+    state.add(&mut executor(), &binary(rows.iter().flatten()), Some(&groups)).unwrap();
+    let states = state.clone().into_states().unwrap();
+    let sizes = numbers::<Int64Type>(&byte_length(&mut on_cpu(), &states).unwrap());
+    assert_eq!(sizes, lengths.map(|length| Some(if length > 1024 { 2048 } else { length as i64 })));
+
+    state.merge(&states, Some(&groups)).unwrap();
+    let twice: Rows = rows.iter().flatten().map(|row| Some(row.repeat(2))).collect();
+    let of_twice = entropies(&mut on_cpu(), &binary(twice.iter().flatten()));
+    assert_eq!(numbers::<Float64Type>(&state.entropies()), of_twice);
+
+    let (all, first) = (state.allocated_bytes(), state.take_first(4));
+    assert!((2048..3 * 2048).contains(&(all - state.allocated_bytes())));
+    let found = [first, state].map(|part| histograms(&part.into_lists().unwrap())).concat();
+    assert_eq!(found, expected(&twice, reference::histogram));
 }
 
 #[test]
