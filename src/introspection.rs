@@ -133,9 +133,7 @@ fn encodings(_: &SessionOptions) -> Vec<ArrayRef> {
     let mut aliases = ListBuilder::new(StringBuilder::new());
     aliases.extend(Encoding::all().map(|encoding| Some(encoding.aliases().map(Some))));
     vec![
-        Arc::new(Int32Array::from_iter_values(
-            Encoding::all().map(|encoding| encoding.id().into()),
-        )),
+        Arc::new(Int32Array::from_iter_values(Encoding::all().map(Encoding::id))),
         Arc::new(StringArray::from_iter_values(Encoding::all().map(Encoding::name))),
         Arc::new(aliases.finish()),
     ]

@@ -51,13 +51,13 @@ pub fn register_all(ctx: &SessionContext) -> Result<()> {
         .config_options()
         .extensions
         .get::<SessionOptions>()
-        .map(|options| options.settings);
+        .map(|options| options.settings.clone());
     register(ctx, existing.map_or_else(Settings::from_env, Ok)?)
 }
 
 /// Like [`register_all`], with the given settings.
 pub fn register(ctx: &SessionContext, settings: Settings) -> Result<()> {
-    SessionOptions::install(ctx.state_ref().write().config_mut(), settings);
+    SessionOptions::install(ctx.state_ref().write().config_mut(), settings.clone());
     for function in functions::scalars() {
         ctx.register_udf(function);
     }
@@ -65,7 +65,9 @@ pub fn register(ctx: &SessionContext, settings: Settings) -> Result<()> {
         ctx.register_udaf(function);
     }
     if !settings.readers {
-        readers::all().iter().for_each(|(name, _)| ctx.deregister_udtf(name));
+        let known = ctx.state_ref().read().table_functions().clone();
+        let ours = known.iter().filter(|(_, function)| readers::is_reader(function));
+        ours.for_each(|(name, _)| ctx.deregister_udtf(name));
     }
     for (name, function) in table_functions(&settings) {
         ctx.register_udtf(name, function);
@@ -76,8 +78,13 @@ pub fn register(ctx: &SessionContext, settings: Settings) -> Result<()> {
     Ok(())
 }
 
+mod sealed {
+    pub trait Sealed {}
+    impl Sealed for super::SessionStateBuilder {}
+}
+
 /// Adds bytefusion to a [`SessionStateBuilder`].
-pub trait WithBytefusion {
+pub trait WithBytefusion: sealed::Sealed {
     /// Adds all functions, and the readers and optimizer rules unless `settings` leaves them out.
     /// Call it last, because the builder's own `with_` methods replace what is there.
     fn with_bytefusion(self, settings: Settings) -> Self;
@@ -85,7 +92,7 @@ pub trait WithBytefusion {
 
 impl WithBytefusion for SessionStateBuilder {
     fn with_bytefusion(mut self, settings: Settings) -> Self {
-        SessionOptions::install(self.config().get_or_insert_default(), settings);
+        SessionOptions::install(self.config().get_or_insert_default(), settings.clone());
         let scalars = functions::scalars().map(Arc::new);
         self.scalar_functions().get_or_insert_default().extend(scalars);
         let aggregates = functions::aggregates().map(Arc::new);
@@ -94,7 +101,7 @@ impl WithBytefusion for SessionStateBuilder {
             (name.to_owned(), Arc::new(TableFunction::new(name.to_owned(), function)))
         });
         let known = self.table_functions().get_or_insert_default();
-        known.retain(|name, _| readers::all().iter().all(|(reader, _)| reader != name));
+        known.retain(|_, function| !readers::is_reader(function));
         known.extend(tables);
         if settings.optimizer_rules { plan::with_rules(self) } else { self }
     }

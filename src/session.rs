@@ -111,7 +111,7 @@ impl ExtensionOptions for SessionOptions {
     fn set(&mut self, key: &str, value: &str) -> Result<()> {
         self.settings.set(key, value)?;
         if self.environment_wins {
-            self.settings = self.settings.with_environment()?;
+            self.settings = self.settings.clone().with_environment()?;
         }
         Ok(())
     }

@@ -14,7 +14,8 @@ use datafusion::error::Result;
 /// let settings = Settings::from_env()?.with_device(Device::Cpu).without_readers();
 /// # Ok::<(), datafusion::error::DataFusionError>(())
 /// ```
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+// Not `Copy`, so that a later setting can hold text.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Settings {
     pub(crate) kernels: Options,
     pub(crate) skip_unreadable: bool,

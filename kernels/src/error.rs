@@ -27,6 +27,7 @@ pub enum Error {
     },
     /// A page of a Parquet file is corrupt, or cannot be read.
     #[error("{0}")]
+    #[doc(hidden)]
     Page(String),
     /// An argument is out of range.
     #[error("{0}")]
@@ -36,6 +37,7 @@ pub enum Error {
     Type(DataType),
     /// The result would pass [`Options::max_output_bytes`](crate::Options::max_output_bytes).
     #[error("one batch's result needs {needed} bytes or more, but max_output_bytes is {limit}")]
+    #[non_exhaustive]
     OutputLimit {
         /// A lower bound of the result's size.
         needed: u64,
@@ -71,9 +73,12 @@ fn describe(length: usize, head: &[u8]) -> String {
     if length == 0 {
         return "an empty value".into();
     }
-    let mut text = format!("the {length}-byte value that starts with ");
-    for byte in head {
+    format!("the {length}-byte value that starts with {}", hex(head))
+}
+
+pub(crate) fn hex(bytes: &[u8]) -> String {
+    bytes.iter().fold(String::new(), |mut text, byte| {
         let _ = write!(text, "{byte:02x}");
-    }
-    text
+        text
+    })
 }

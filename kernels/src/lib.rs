@@ -14,7 +14,8 @@
 //! # Ok::<(), bytefusion_kernels::Error>(())
 //! ```
 //!
-//! What this documentation shows is kept in every later release. Hidden items serve the crate
+//! What this documentation shows is kept in every later release, though Arrow's types follow its
+//! major versions. Hidden items serve the crate
 //! `bytefusion`, which pins this one's version, and may change at any time.
 
 pub mod bits;
@@ -37,6 +38,8 @@ mod join;
 mod names;
 
 pub use choice::Choice;
+#[doc(hidden)]
+pub use column::pair_result_type;
 pub use column::{Input, bytes_result_type, is_bytes};
 #[cfg(feature = "faults")]
 #[doc(hidden)]

@@ -10,13 +10,11 @@ use datafusion::common::Column;
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
 use datafusion::error::Result;
-use datafusion::logical_expr::expr_rewriter::NamePreserver;
-use datafusion::logical_expr::{
-    ColumnarValue, Expr, ExprSchemable, LogicalPlan, Projection, ScalarFunctionArgs, ScalarUDF,
-    ScalarUDFImpl, Signature, Volatility, Window,
-};
+use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, Projection, ScalarUDF};
 use datafusion::optimizer::AnalyzerRule;
 
+use super::computed::computed;
+use super::rebuilding::rebuilt;
 use crate::functions::{is_small, only_shrinks};
 use crate::readers;
 use crate::session::SessionOptions;
@@ -95,60 +93,6 @@ fn move_calls(node: LogicalPlan, moved: &mut usize) -> Result<Transformed<Logica
 /// the way. Behind a function, the column is left alone as the call was.
 fn opaque(column: Expr, of: &DataType) -> Expr {
     if matches!(of, DataType::Struct(_)) { computed().call(vec![column]) } else { column }
-}
-
-/// The function that gives its argument.
-pub(crate) fn computed() -> ScalarUDF {
-    ScalarUDF::new_from_impl(Computed(Signature::any(1, Volatility::Immutable)))
-}
-
-#[derive(Debug, PartialEq, Eq, Hash)]
-struct Computed(Signature);
-
-impl ScalarUDFImpl for Computed {
-    fn name(&self) -> &str {
-        "computed"
-    }
-
-    fn signature(&self) -> &Signature {
-        &self.0
-    }
-
-    fn return_type(&self, types: &[DataType]) -> Result<DataType> {
-        Ok(types[0].clone())
-    }
-
-    fn invoke_with_args(&self, mut args: ScalarFunctionArgs) -> Result<ColumnarValue> {
-        Ok(args.args.remove(0))
-    }
-}
-
-/// `node` on a new input, with what `read` gives in place of an expression.
-pub(super) fn rebuilt(
-    node: &LogicalPlan,
-    input: LogicalPlan,
-    read: impl Fn(&Expr) -> Option<Expr>,
-) -> Result<LogicalPlan> {
-    let names = NamePreserver::new(node);
-    let read_columns = |expression: Expr| {
-        let saved = names.save(&expression);
-        let replace = |part: Expr| Ok(read(&part).map_or(Transformed::no(part), Transformed::yes));
-        expression.transform_down(replace).data().map(|expression| saved.restore(expression))
-    };
-    // A grouping set has no name of its own, but one for each of its members.
-    let each = |expression: Expr| match expression {
-        Expr::GroupingSet(_) => {
-            expression.map_children(|key| read_columns(key).map(Transformed::yes)).data()
-        }
-        _ => read_columns(expression),
-    };
-    let expressions = node.expressions().into_iter().map(each).collect::<Result<_>>()?;
-    match node {
-        LogicalPlan::Window(_) => {
-            Window::try_new(expressions, Arc::new(input)).map(LogicalPlan::Window)
-        }
-        _ => node.with_new_exprs(expressions, vec![input]),
-    }
 }
 
 /// The column of bytes that `expr` reads, if it is a small call on that or on parts of it.

@@ -1,9 +1,12 @@
 //! Optimizer rules, and the plan nodes that they put in.
 
+mod computed;
+mod dictionaries;
 mod early_calls;
 mod fusion;
 #[cfg_attr(not(feature = "parquet"), path = "pages/absent.rs")]
 mod pages;
+mod rebuilding;
 mod similarity;
 
 use std::sync::Arc;
@@ -12,8 +15,8 @@ use datafusion::error::Result;
 use datafusion::execution::{FunctionRegistry, SessionState, SessionStateBuilder};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 
+pub(crate) use computed::computed;
 use early_calls::EarlyCalls;
-pub(crate) use early_calls::computed;
 use fusion::FusionRule;
 use similarity::{EarlyMeasures, SimilarityJoinRule};
 

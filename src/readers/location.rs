@@ -63,6 +63,16 @@ pub fn check_url(text: &str) -> Result<()> {
     Ok(())
 }
 
+/// Refuses a pipe or a device. Opening one can wait for ever, and it has no size.
+pub fn check_kind(local: &std::path::Path) -> Result<()> {
+    match local.metadata() {
+        Ok(found) if !found.is_file() && !found.is_dir() => {
+            plan_err!("'{}' is a pipe or a device; save it as a file first", local.display())
+        }
+        _ => Ok(()),
+    }
+}
+
 impl Location {
     pub fn parse(text: &str, folder: PathBuf) -> Result<Self> {
         if text.is_empty() {
@@ -145,9 +155,10 @@ impl Location {
     fn root(&self, path: &str) -> Result<Option<Root>> {
         let spelling = format!("{}{path}", self.origin);
         let in_store = if self.is_local() {
+            let local = self.folder.join(if path.is_empty() { "." } else { path });
+            check_kind(&local)?;
             // A store's paths are absolute and have no `..`.
-            match std::fs::canonicalize(self.folder.join(if path.is_empty() { "." } else { path }))
-            {
+            match std::fs::canonicalize(local) {
                 Ok(absolute) => Path::from_absolute_path(absolute),
                 Err(error)
                     if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) =>

@@ -9,11 +9,12 @@ mod source;
 mod table;
 mod unit;
 
+use std::any::Any;
 use std::fmt::Debug;
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::SchemaRef;
-use datafusion::catalog::Session;
+use datafusion::catalog::{Session, TableFunction};
 use datafusion::common::plan_datafusion_err;
 use datafusion::common::stats::Precision;
 use datafusion::datasource::physical_plan::FileOpener;
@@ -21,9 +22,9 @@ use datafusion::error::Result;
 use datafusion::logical_expr::Expr;
 
 pub use listing::{File, list};
-pub use location::check_url;
+pub use location::{check_kind, check_url};
 pub use source::ReaderScan;
-pub(crate) use source::{is_blob_scan, is_scan, taken_apart};
+pub(crate) use source::{is_blob_scan, is_scan, matches, taken_apart};
 pub use table::ReaderCall;
 pub(crate) use table::is_table;
 pub use unit::Unit;
@@ -34,6 +35,11 @@ const READERS: [&dyn Reader; 3] = [&blob::ReadBlob, &records::READ_FASTA, &recor
 
 pub(crate) fn all() -> [NamedTableFunction; 3] {
     READERS.map(|reader| (reader.name(), Arc::new(table::Function(reader)) as _))
+}
+
+/// Whether it is one of ours, and not an app's function of the same name.
+pub(crate) fn is_reader(function: &TableFunction) -> bool {
+    (function.function().as_ref() as &dyn Any).is::<table::Function>()
 }
 
 fn named(name: &str) -> Result<&'static dyn Reader> {

@@ -7,13 +7,14 @@ use std::sync::Arc;
 use datafusion::arrow::array::{AsArray, BooleanArray, RecordBatch};
 use datafusion::arrow::compute::{cast, filter_record_batch};
 use datafusion::arrow::datatypes::DataType;
-use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::common::plan_err;
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::datasource::physical_plan::{FileOpener, FileScanConfig, FileSource};
 use datafusion::datasource::source::DataSourceExec;
 use datafusion::datasource::table_schema::TableSchema;
 use datafusion::error::Result;
-use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::projection::ProjectionExprs;
+use datafusion::physical_expr::{PhysicalExpr, ScalarFunctionExpr};
 use datafusion::physical_expr_common::physical_expr::fmt_sql;
 use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
 use datafusion::physical_plan::{DisplayFormatType, ExecutionPlan, apply_expression_roots};
@@ -45,7 +46,7 @@ impl Scan {
     }
 }
 
-pub(super) fn matches(filter: &Arc<dyn PhysicalExpr>, batch: &RecordBatch) -> Result<BooleanArray> {
+pub(crate) fn matches(filter: &Arc<dyn PhysicalExpr>, batch: &RecordBatch) -> Result<BooleanArray> {
     let verdicts = filter.evaluate(batch)?.into_array(batch.num_rows())?;
     // A filter that is just NULL has that type.
     Ok(cast(&verdicts, &DataType::Boolean)?.as_boolean().clone())
@@ -176,6 +177,16 @@ impl FileSource for ReaderSource {
         &self,
         projection: &ProjectionExprs,
     ) -> Result<Option<Arc<dyn FileSource>>> {
+        // DataFusion would give the name of a unit's first file for all its rows.
+        let names_file = |part: &Arc<dyn PhysicalExpr>| {
+            Ok(part.downcast_ref().map(ScalarFunctionExpr::name) == Some("input_file_name"))
+        };
+        for column in projection.iter() {
+            if column.expr.exists(names_file)? {
+                let name = self.reader.name();
+                return plan_err!("{name}: use the column filename in place of input_file_name()");
+            }
+        }
         let merged = self.projection.source.try_merge(projection)?;
         let projection = SplitProjection::new(self.schema.file_schema(), &merged);
         Ok(Some(Arc::new(Self { projection, ..self.clone() })))

@@ -89,10 +89,22 @@ async fn an_app_can_leave_out_the_readers() {
 }
 
 #[tokio::test]
+async fn an_app_without_the_readers_keeps_its_own_of_that_name() {
+    let (ctx, settings) = (SessionContext::new(), Settings::default().without_readers());
+    ctx.register_udtf("read_blob", Arc::clone(ctx.table_function("range").unwrap().function()));
+    let built =
+        SessionStateBuilder::new_from_existing(ctx.state()).with_bytefusion(settings.clone());
+    bytefusion::register(&ctx, settings).unwrap();
+    for ctx in [ctx, built.build().into()] {
+        assert_eq!(lines(&ctx, "SELECT * FROM read_blob(2)").await, ["0", "1"]);
+    }
+}
+
+#[tokio::test]
 async fn sessions_keep_their_own_settings_and_totals() {
     let settings = Settings::default().with_device(Device::Cpu);
     let [first, second] = [(); 2].map(|()| {
-        SessionContext::from(SessionStateBuilder::new().with_bytefusion(settings).build())
+        SessionContext::from(SessionStateBuilder::new().with_bytefusion(settings.clone()).build())
     });
     query(&first, "SET bytefusion.max_output_bytes = 1").await;
     query(&second, "SELECT byte_histogram('a')").await;

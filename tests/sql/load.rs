@@ -25,8 +25,10 @@ async fn a_tiny_device_memory_changes_no_answer() {
 async fn a_value_larger_than_device_memory_is_named_by_gpu_and_answered_by_auto() {
     let workload = Workload::new(3 << 20).await;
     let small = Settings::default().with_device_memory(2 << 20);
-    let (gpu, auto) =
-        (workload.session(small.with_device(Device::Gpu)).await, workload.session(small).await);
+    let (gpu, auto) = (
+        workload.session(small.clone().with_device(Device::Gpu)).await,
+        workload.session(small).await,
+    );
     assert_eq!(workload.failures(&auto).await, []);
 
     let (failed, errors): (Vec<_>, Vec<_>) = workload.failures(&gpu).await.into_iter().unzip();
@@ -111,7 +113,7 @@ async fn memory_stays_flat_over_a_thousand_queries() {
     };
     let (workload, gpu) =
         (Arc::new(Workload::new(1 << 20).await), settings().with_device(Device::Gpu));
-    let (ctx, mut marks) = (workload.session(gpu).await, Vec::new());
+    let (ctx, mut marks) = (workload.session(gpu.clone()).await, Vec::new());
     drop_queries(&workload, gpu).await;
     for queries in [250, 1000] {
         for index in 0..queries {

@@ -123,6 +123,22 @@ async fn a_bad_file_can_be_skipped_or_filtered_away() {
 }
 
 #[tokio::test]
+async fn the_records_before_damage_are_kept_whatever_the_batch_size() {
+    for rows in [1, 2, 8192] {
+        let ctx = session_with(SessionConfig::new().with_batch_size(rows));
+        query(&ctx, "SET bytefusion.skip_unreadable = true").await;
+        for content in
+            [format!("{FASTA}>bad\nAC\nG1\n>next\nA\n"), format!("{FASTQ}@cut\nAC\n+\nI")]
+        {
+            let sql = "SELECT id, description, sequence FROM read_fasta('{}')";
+            assert_eq!(read(&ctx, content, sql).await, RECORDS);
+        }
+        let sql = "SELECT count(*) FROM read_ddl('{}')";
+        assert_eq!(read(&ctx, format!("{DDL}#name\tcut\n"), sql).await, ["3"]);
+    }
+}
+
+#[tokio::test]
 async fn batches_are_bounded_in_rows_and_bytes() {
     let ctx = session_with(SessionConfig::new().with_batch_size(100));
     let long = format!(">long\n{}\n", "ACGT".repeat(9 << 18));
@@ -158,7 +174,7 @@ async fn sketch_files_read_the_same_however_they_are_saved() {
         "NULL 0115060209 [2048, 2049, 2092, 2112]",
         "joined 011f050200 [1, 2, 3, 4]",
     ];
-    for content in variants(DDL) {
+    for content in [DDL, &DDL.replace("#k", "#K")].into_iter().flat_map(variants) {
         assert_eq!(read(&ctx, &content, sql).await, wanted, "{}", content.escape_ascii());
     }
 }

@@ -79,8 +79,14 @@ pub struct Flags {
 
 /// The process's arguments, in which SQL that opens with a comment is not taken for a flag.
 pub fn arguments() -> impl Iterator<Item = OsString> {
-    std::env::args_os().map(|argument| match argument.to_str() {
-        Some(sql) if sql.starts_with("-- ") => format!(" {sql}").into(),
+    let opens_with_comment = |sql: &str| {
+        let first_line = sql.split_once('\n').map(|(first, _)| first);
+        // A flag can have its SQL after `=`.
+        let is_comment = |line: &str| line.starts_with("--") && !line.starts_with("--command=");
+        sql.starts_with("-- ") || first_line.is_some_and(is_comment)
+    };
+    std::env::args_os().map(move |argument| match argument.to_str() {
+        Some(sql) if opens_with_comment(sql) => format!(" {sql}").into(),
         _ => argument,
     })
 }

@@ -50,6 +50,10 @@ impl Script {
             return match &self.name {
                 _ if is_last && index + 1 == statements.len() && reader_has_left(&error) => Ok(()),
                 Some(name) => {
+                    // Parsed again in its place, a statement's error counts the script's lines.
+                    let placed = "\n".repeat(*line as usize - 1) + statement;
+                    let unparsed = session.ctx.state().sql_to_statement(&placed, &dialect).err();
+                    let error = unparsed.unwrap_or(error);
                     Err(error.context(format!("the statement at line {line} of {name} failed")))
                 }
                 None => Err(error),

@@ -5,6 +5,7 @@
 
 mod cleanup;
 mod file_tables;
+mod formats;
 mod places;
 mod statements;
 mod stores;

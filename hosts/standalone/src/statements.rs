@@ -8,12 +8,13 @@ use datafusion::common::plan_err;
 use datafusion::error::Result;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::prelude::SessionContext;
-use datafusion::sql::parser::{CopyToSource, Statement};
+use datafusion::sql::parser::{CopyToSource, CopyToStatement, Statement};
 use datafusion::sql::sqlparser::ast::{Expr, Value, Visit, Visitor};
 use datafusion_cli::catalog::substitute_tilde;
 
+use crate::formats::Format;
 use crate::places::{is_glob, url_of, url_of_file};
-use crate::stores;
+use crate::{stores, writes};
 
 /// DataFusion copies and drops expressions by recursion, and a deeper one could exhaust the stack.
 const MAX_DEPTH: usize = 4096;
@@ -34,6 +35,7 @@ pub async fn plan(ctx: &SessionContext, mut statement: Statement) -> Result<Logi
     match inner {
         Statement::CopyTo(copy) => {
             configure(ctx, std::slice::from_ref(&copy.target), &mut copy.options)?;
+            follow_ending(copy);
             copy.target = url_of(&copy.target)?.to_string();
         }
         Statement::CreateExternalTable(table) => {
@@ -44,7 +46,19 @@ pub async fn plan(ctx: &SessionContext, mut statement: Statement) -> Result<Logi
         }
         _ => {}
     }
-    ctx.state().statement_to_plan(statement).await
+    let plan = ctx.state().statement_to_plan(statement).await?;
+    writes::check_plan(&plan).map(|()| plan)
+}
+
+/// Writes a file as `FROM` will read it, as far as the statement leaves that open.
+fn follow_ending(copy: &mut CopyToStatement) {
+    let Some((format, _)) = Format::of(&copy.target) else { return };
+    if copy.stored_as.get_or_insert(format.name.into()).eq_ignore_ascii_case(format.name) {
+        // Of two equal keys, the later counts.
+        let implied =
+            format.options.into_iter().map(|(key, text)| (key, Value::SingleQuotedString(text)));
+        copy.options.splice(..0, implied);
+    }
 }
 
 fn configure(
@@ -66,7 +80,9 @@ fn configure(
 /// DataFusion takes only a local glob, so another becomes the files that it matches now.
 async fn locations(ctx: &SessionContext, place: String) -> Result<Vec<String>> {
     if !place.contains("://") {
-        return Ok(vec![substitute_tilde(place)]);
+        let place = substitute_tilde(place);
+        let only_looks_like_glob = is_glob(&place) && std::path::Path::new(&place).exists();
+        return Ok(vec![if only_looks_like_glob { url_of(&place)?.to_string() } else { place }]);
     }
     if !is_glob(&place) {
         return Ok(vec![url_of(&place)?.to_string()]);

@@ -10,4 +10,5 @@ mod solve;
 #[doc(hidden)]
 pub use join::join;
 pub use rows::{bit_slice, hamming, xor_bytes};
+#[doc(hidden)]
 pub use solve::xor_solve;

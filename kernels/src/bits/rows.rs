@@ -75,32 +75,22 @@ pub fn bit_slice<'a>(
     bits: impl Into<Choice<'a, i64>>,
 ) -> Result<ArrayRef> {
     let (pos, bits) = (pos.into(), bits.into());
-    let for_all = |choice| if let Choice::All(value) = choice { Some(value) } else { None };
-    check_field(for_all(pos).unwrap_or(0), for_all(bits).unwrap_or(1))?;
     let column = Column::with_choices(array.into(), &[pos, bits])?;
     let values = &column.values;
+    pos.check("pos", 0..=i64::MAX, values)?;
+    bits.check("bits", 1..=63, values)?;
     let mut fields = vec![0; values.len()];
     executor.without_kernel(values.len(), values.bytes(0..values.len()), || {
         for (index, result) in fields.iter_mut().enumerate() {
             if values.is_valid(index)
                 && let Some((pos, bits)) = pos.get(index).zip(bits.get(index))
             {
-                check_field(pos, bits)?;
                 *result = field(values.get(index), pos as u64, bits as u64)?;
             }
         }
         Ok::<_, Error>(())
     })?;
     column.expand(Arc::new(Int64Array::new(fields.into(), values.nulls().cloned())))
-}
-
-#[inline]
-fn check_field(pos: i64, bits: i64) -> Result<()> {
-    match (pos, bits) {
-        (0.., 1..64) => Ok(()),
-        (0.., _) => Err(Error::Argument(format!("bits must be from 1 to 63, got {bits}"))),
-        _ => Err(Error::Argument(format!("pos must not be negative, got {pos}"))),
-    }
 }
 
 #[inline]

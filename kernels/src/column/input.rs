@@ -34,6 +34,7 @@ impl<'a, T: Array> From<&'a T> for Input<'a> {
     }
 }
 
+#[doc(hidden)]
 impl<'a> From<&'a SharedColumn<'a>> for Input<'a> {
     fn from(column: &'a SharedColumn<'a>) -> Self {
         Self(Source::Shared(column))

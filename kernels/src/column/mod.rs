@@ -15,11 +15,11 @@ use arrow_schema::DataType;
 
 use input::Source;
 pub use input::{Input, SharedColumn};
-pub use output::bytes_result_type;
 pub(crate) use output::{
-    bytes_array, check_text_length, check_view_length, grow, list_array, list_items,
-    pair_result_type, reserved, text_array,
+    bytes_array, check_text_length, check_view_length, grow, list_array, list_items, reserved,
+    text_array,
 };
+pub use output::{bytes_result_type, pair_result_type};
 pub(crate) use sources::{INLINE_BYTES, MAX_BLOCK_BYTES, Sources};
 pub(crate) use values::{Values, constant, running_total};
 

@@ -23,7 +23,7 @@ pub fn bytes_result_type(input: &DataType) -> DataType {
 }
 
 /// The same for bytes computed from two values: LargeBinary when either is.
-pub(crate) fn pair_result_type(a: &DataType, b: &DataType) -> DataType {
+pub fn pair_result_type(a: &DataType, b: &DataType) -> DataType {
     match bytes_result_type(a) {
         DataType::BinaryView => bytes_result_type(b),
         large => large,

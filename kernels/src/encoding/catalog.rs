@@ -133,7 +133,12 @@ impl Encoding {
     }
 
     /// A number that no release changes.
-    pub fn id(self) -> u8 {
+    pub fn id(self) -> i32 {
+        self.0.into()
+    }
+
+    /// The id as a verdict holds it.
+    pub(super) fn byte(self) -> u8 {
         self.0
     }
 

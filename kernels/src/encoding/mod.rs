@@ -96,7 +96,7 @@ pub fn encoding_id<'a>(
         };
         for (row, (id, verdict)) in ids.iter_mut().zip(&detect.verdicts).enumerate() {
             if method.get(row) == Some(each) {
-                *id = i32::from(verdict.encoding().id());
+                *id = verdict.encoding().id();
             }
         }
     }

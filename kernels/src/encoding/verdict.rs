@@ -30,15 +30,15 @@ pub(super) struct Verdict {
 
 impl Verdict {
     pub fn certain(encoding: Encoding) -> Self {
-        Self { id: encoding.id(), lead: CERTAIN }
+        Self { id: encoding.byte(), lead: CERTAIN }
     }
 
     pub fn strong(encoding: Encoding) -> Self {
-        Self { id: encoding.id(), lead: STRONG }
+        Self { id: encoding.byte(), lead: STRONG }
     }
 
     pub fn leading(encoding: Encoding, lead: u32) -> Self {
-        Self { id: encoding.id(), lead: lead.min(STRONG.into()) as u8 }
+        Self { id: encoding.byte(), lead: lead.min(STRONG.into()) as u8 }
     }
 
     pub fn encoding(self) -> Encoding {

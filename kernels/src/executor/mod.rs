@@ -53,8 +53,9 @@ impl Executor {
         Self { options, ..Self::default() }
     }
 
-    /// For work inside a job, which is counted with that job.
-    pub(crate) fn for_cpu() -> Self {
+    /// For work inside a job or an aggregate, which is not counted by itself.
+    #[doc(hidden)]
+    pub fn for_cpu() -> Self {
         Self::new(Options { device: Device::Cpu, ..Options::default() })
     }
 

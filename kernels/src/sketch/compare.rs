@@ -44,7 +44,9 @@ pub fn compare_fields() -> Fields {
     counts.into_iter().chain(measures).collect()
 }
 
-/// The counts of buckets and all measures for each pair, as a struct of [`compare_fields`].
+/// The counts of buckets and all measures for each pair, as a struct of the Int64 fields `lower`,
+/// `equal`, `higher` and `both_empty`, and the Float64 fields `jaccard`, `wkid`, `ani`,
+/// `containment_ab`, `containment_ba`, `completeness_ab` and `completeness_ba`.
 pub fn compare(executor: &mut Executor, a: &dyn Array, b: &dyn Array) -> Result<ArrayRef> {
     let pairs = Pairs::count(executor, a, b)?;
     let nulls = || pairs.nulls.clone();

@@ -19,7 +19,7 @@ pub fn delta_fields(base: &DataType, child: &DataType) -> Fields {
     fields.map(|(name, data_type)| Field::new(name, data_type, true)).collect()
 }
 
-/// How each child differs from its base, as a struct of [`delta_fields`].
+/// How each child differs from its base, as a struct of four Int64 counts and the bytes `patch`.
 ///
 /// `changed` counts the buckets that differ. It is the sum of `zeros`, where one side is empty,
 /// and of the `increases` and `decreases` among the rest. [`patch`](super::patch()) rebuilds the

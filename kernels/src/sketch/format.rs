@@ -84,8 +84,7 @@ impl Parameters {
     }
 
     fn chosen(kind: Kind, k: i64, buckets: i64, exponent_bits: i64, seed: i64) -> Result<Self> {
-        let seed =
-            u64::try_from(seed).map_err(|_| format!("seed must not be negative, got {seed}"));
+        let seed = u64::try_from(seed).map_err(|_| format!("seed must be at least 0, got {seed}"));
         seed.and_then(|seed| {
             Self::new(kind, k, buckets, exponent_bits, seed).map_err(|(_, cause)| cause)
         })

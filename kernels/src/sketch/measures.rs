@@ -28,6 +28,7 @@ pub enum Measure {
     /// The share of the first that is in the second.
     Containment,
     /// The share of the second that is in the first.
+    #[doc(hidden)]
     ReverseContainment,
     /// The average nucleotide identity, or 0 if fewer than `min_equal` buckets agree.
     Ani {

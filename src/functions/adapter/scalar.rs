@@ -1,9 +1,9 @@
 use std::sync::Arc;
 
 use bytefusion_kernels::{self as kernels, Executor};
-use datafusion::arrow::array::ArrayRef;
+use datafusion::arrow::array::{ArrayRef, new_empty_array};
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
-use datafusion::common::{ScalarValue, exec_err, plan_err};
+use datafusion::common::{Column, ScalarValue, exec_err, plan_err};
 use datafusion::error::Result;
 use datafusion::logical_expr::simplify::{ExprSimplifyResult, SimplifyContext};
 use datafusion::logical_expr::{
@@ -16,6 +16,10 @@ use datafusion::physical_expr::{PhysicalExpr, ScalarFunctionExpr};
 use super::arguments::{Arguments, Constants, bytes_in, constant, first_column};
 use super::definition::{Declared, Definition, Parameter, Plan, types_of};
 use crate::session::SessionOptions;
+
+/// DataFusion makes a repeated expression a column of this name, even a parameter such as `$1`. One
+/// that reads the table's columns has been refused by then.
+const REPEATED_PREFIX: &str = "__common_expr";
 
 /// A scalar function.
 pub(crate) struct Scalar {
@@ -60,10 +64,11 @@ impl Scalar {
         result_type: &DataType,
     ) -> Result<ColumnarValue> {
         let (name, constants) = (self.definition.name, || values.iter().map(constant));
-        if let Some(parameter) =
-            self.varying_constant(constants().skip(1).map(|value| value.is_none()))
-        {
-            return exec_err!("{name}: {parameter} must be a constant");
+        if self.varying_constant(constants().skip(1).map(|value| value.is_none())).is_some() {
+            return match rows {
+                0 => Ok(ColumnarValue::Array(new_empty_array(result_type))),
+                _ => self.invoke(session, &self.with_constants(values)?, rows, result_type),
+            };
         }
         if constants().flatten().any(ScalarValue::is_null) {
             return ScalarValue::try_new_null(result_type).map(ColumnarValue::Scalar);
@@ -78,6 +83,23 @@ impl Scalar {
             true => ScalarValue::try_from_array(&result, 0).map(ColumnarValue::Scalar),
             false => Ok(ColumnarValue::Array(result)),
         }
+    }
+
+    /// Undoes the optimizer's putting a column in place of a constant that it equals, or that is
+    /// repeated. There is at least one row.
+    fn with_constants(&self, values: &[ColumnarValue]) -> Result<Vec<ColumnarValue>> {
+        let restored = |(parameter, value): (&Parameter, &ColumnarValue)| match value {
+            ColumnarValue::Array(column) if parameter.takes.is_constant() => {
+                let others = column.len() - 1;
+                if *column.slice(0, others) != *column.slice(1, others) {
+                    let name = self.definition.name;
+                    return exec_err!("{name}: {} must be a constant", parameter.name);
+                }
+                ScalarValue::try_from_array(column, 0).map(ColumnarValue::Scalar)
+            }
+            _ => Ok(value.clone()),
+        };
+        self.definition.parameters.iter().zip(values).map(restored).collect()
     }
 
     /// The constants of `call`, if it calls this function with a literal that is not NULL for each.
@@ -135,7 +157,9 @@ impl ScalarUDFImpl for Declared<Scalar> {
 
     /// This is the only planning step that can tell a column from a constant yet to be folded.
     fn simplify(&self, args: Vec<Expr>, _: &SimplifyContext) -> Result<ExprSimplifyResult> {
-        let varies = args.iter().skip(1).map(|arg| arg.any_column_refs() || arg.is_volatile());
+        let is_data = |column: &&Column| !column.name().starts_with(REPEATED_PREFIX);
+        let varies = |arg: &Expr| arg.column_refs().iter().any(is_data) || arg.is_volatile();
+        let varies = args.iter().skip(1).map(varies);
         match self.function.varying_constant(varies) {
             Some(parameter) => plan_err!("{}: {parameter} must be a constant", self.name()),
             None => Ok(ExprSimplifyResult::Original(args)),

@@ -1,5 +1,4 @@
-use bytefusion_kernels::{bits, bytes_result_type};
-use datafusion::arrow::datatypes::DataType;
+use bytefusion_kernels::{bits, pair_result_type};
 
 use crate::functions::adapter::{Definition, Parameter, Runs, Scalar};
 
@@ -15,10 +14,7 @@ pub(crate) static XOR_BYTES: Scalar = Scalar {
         runs: Runs::OnCpu,
         example: "SELECT xor_bytes(x'ff00', x'f00f') AS xor;",
     },
-    plan: |types, _| {
-        let large = types.iter().map(bytes_result_type).find(|of| *of == DataType::LargeBinary);
-        Ok(large.unwrap_or(DataType::BinaryView))
-    },
+    plan: |types, _| Ok(pair_result_type(&types[0], &types[1])),
     run: |executor, arguments| {
         bits::xor_bytes(executor, &arguments.column(0)?, &arguments.column(1)?)
     },

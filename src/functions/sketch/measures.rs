@@ -84,7 +84,7 @@ pub(crate) fn compares_sketches(function: &ScalarUDF) -> bool {
 
 fn ani(constants: &Constants) -> Result<Measure> {
     let given = constants.integer(2)?;
-    let negative = |_| Error::Argument(format!("min_equal must not be negative, got {given}"));
+    let negative = |_| Error::Argument(format!("min_equal must be at least 0, got {given}"));
     Ok(Measure::Ani { min_equal: given.try_into().map_err(negative)? })
 }
 

@@ -57,7 +57,7 @@ fn change_limit(constants: &Constants) -> Result<usize> {
     let given = constants.integer(2)?;
     given
         .try_into()
-        .map_err(|_| Error::Argument(format!("change_limit must not be negative, got {given}")))
+        .map_err(|_| Error::Argument(format!("change_limit must be at least 0, got {given}")))
 }
 
 fn finish(members: Members, executor: &mut Executor, constants: &Constants) -> Result<ArrayRef> {

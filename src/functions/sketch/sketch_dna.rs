@@ -18,8 +18,8 @@ pub(crate) static SKETCH_DNA: Scalar = Scalar {
         name: "sketch_dna",
         family: super::FAMILY,
         description: "A sketch of the sequence's k-mers on both strands, with the registers that \
-            BBTools gives it. An `N` ends a k-mer, and a sequence shorter than `k` has none. The \
-            parameters are constants.",
+            BBTools gives it. An `N` can only be a k-mer's first base, and a sequence shorter than \
+            `k` has none. The parameters are constants.",
         parameters: PARAMETERS,
         runs: Runs::OnEitherDevice,
         example: "SELECT sketch_dna('GATTACAGATTACA', k => 5, buckets => 4) AS sketch;",

@@ -1,7 +1,7 @@
 //! The state of the aggregates that give a sketch.
 
 use bytefusion_kernels::sketch::Sketches;
-use bytefusion_kernels::{Device, Executor, Options, Result};
+use bytefusion_kernels::{Executor, Result};
 use datafusion::arrow::array::{Array, ArrayRef};
 use datafusion::arrow::datatypes::DataType;
 
@@ -24,9 +24,7 @@ impl GroupState for Sketches {
 
     /// Gathering the partitions' states is no call of the user's, so it stays on the CPU.
     fn merge(&mut self, states: &dyn Array, groups: Option<&[usize]>) -> Result<()> {
-        let mut options = Options::default();
-        options.device = Device::Cpu;
-        self.merge(&mut Executor::new(options), states, groups)
+        self.merge(&mut Executor::for_cpu(), states, groups)
     }
 
     fn take_first(&mut self, groups: usize) -> Result<Self> {

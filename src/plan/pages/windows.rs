@@ -13,6 +13,7 @@ use datafusion::physical_expr::PhysicalExprRef as Expr;
 use futures::TryStreamExt;
 
 use super::cursor::{Cursor, Part};
+use crate::plan::dictionaries::Dictionaries;
 
 /// The Snappy kernel takes about as long for one page as for this many bytes of them.
 const WINDOW_BYTES: usize = 64 << 20;
@@ -61,6 +62,7 @@ pub(super) struct Windows {
 #[derive(Default)]
 struct Open {
     batches: Vec<RecordBatch>,
+    dictionaries: Dictionaries,
     held_bytes: usize,
     pages: Vec<Page>,
     page_bytes: usize,
@@ -116,6 +118,10 @@ impl Windows {
                 None => self.input.try_next().await?,
             };
             let Some(batch) = batch else { break };
+            if batch.num_rows() > 0 && !open.dictionaries.admit(&batch) {
+                self.rest = Some(Ok(batch));
+                break;
+            }
             let (addresses, rows) = (self.addresses_in(&batch)?, batch.num_rows());
             let (taken, failure) = self.take_rows(open, &addresses).await;
             open.batches.extend((taken > 0).then(|| batch.slice(0, taken)));

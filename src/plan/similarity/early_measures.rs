@@ -14,7 +14,7 @@ use datafusion::logical_expr::{Expr, LogicalPlan, Projection, ident};
 use datafusion::optimizer::AnalyzerRule;
 
 use crate::functions::{HAMMING, compares_sketches};
-use crate::plan::early_calls::rebuilt;
+use crate::plan::rebuilding::rebuilt;
 use crate::session::SessionOptions;
 
 #[derive(Debug)]

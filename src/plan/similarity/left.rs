@@ -17,6 +17,7 @@ use futures::{FutureExt, TryStreamExt};
 
 use super::exec::SimilarityJoinExec;
 use super::part::{Intake, MAX_PART_BYTES, Part, copied_bytes};
+use crate::plan::dictionaries::Dictionaries;
 
 /// Each tile sends both its sides to the GPU, so large ones save the link. But a small join is cut
 /// into several all the same, so that one block of the right side can keep several cores busy.
@@ -83,11 +84,14 @@ fn chunked(batches: Vec<RecordBatch>) -> Vec<Vec<RecordBatch>> {
     let total: usize = batches.iter().map(RecordBatch::num_rows).sum();
     let most_rows = total.div_ceil(WANTED_CHUNKS).clamp(*CHUNK_ROWS.start(), *CHUNK_ROWS.end());
     let (mut chunks, mut rows, mut bytes) = (Vec::<Vec<_>>::new(), most_rows, 0);
+    let mut dictionaries = Dictionaries::default();
     for mut batch in batches {
         while batch.num_rows() > 0 {
-            if rows == most_rows || bytes + copied_bytes(&batch) > MAX_PART_BYTES {
+            let is_full = rows == most_rows || bytes + copied_bytes(&batch) > MAX_PART_BYTES;
+            if is_full || !dictionaries.admit(&batch) {
                 chunks.push(Vec::new());
-                (rows, bytes) = (0, 0);
+                (rows, bytes, dictionaries) = (0, 0, Dictionaries::default());
+                dictionaries.admit(&batch);
             }
             let head = batch.slice(0, batch.num_rows().min(most_rows - rows));
             batch = batch.slice(head.num_rows(), batch.num_rows() - head.num_rows());

@@ -6,10 +6,10 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use datafusion::arrow::array::{
-    ArrayRef, AsArray, BooleanArray, RecordBatch, RecordBatchOptions, UInt32Array, new_null_array,
+    ArrayRef, BooleanArray, RecordBatch, RecordBatchOptions, UInt32Array, new_null_array,
 };
-use datafusion::arrow::compute::{cast, take};
-use datafusion::arrow::datatypes::{DataType, SchemaRef};
+use datafusion::arrow::compute::take;
+use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::{JoinSide, JoinType};
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::memory_pool::MemoryConsumer;
@@ -24,6 +24,7 @@ use super::exec::SimilarityJoinExec;
 use super::left::{LeftSide, Loading};
 use super::part::{Intake, Part};
 use super::tiles::{Step, Tile, Tiles, Work};
+use crate::readers::matches;
 use crate::session::SessionOptions;
 
 /// A batch ends with the pair that takes it past this.
@@ -169,12 +170,8 @@ impl Joiner {
         };
         if let Some(rest) = self.condition.rest.as_ref().filter(|_| !pairs.is_empty()) {
             let batch = gather(rest.schema(), rest.column_indices(), &sides(&pairs))?;
-            // A filter that is just NULL has that type.
-            let verdicts = cast(
-                &rest.expression().evaluate(&batch)?.into_array(pairs.len())?,
-                &DataType::Boolean,
-            )?;
-            let mut verdicts = verdicts.as_boolean().iter();
+            let verdicts = matches(rest.expression(), &batch)?;
+            let mut verdicts = verdicts.iter();
             pairs.retain(|_| verdicts.next() == Some(Some(true)));
         }
         if self.join_type != JoinType::Inner {

@@ -19,6 +19,7 @@ use futures::{StreamExt, TryStreamExt};
 use super::condition::Condition;
 use super::left::LeftSide;
 use super::part::{Intake, MAX_PART_BYTES, Part, copied_bytes};
+use crate::plan::dictionaries::Dictionaries;
 use crate::session::SessionOptions;
 
 /// Small batches are gathered until a block has this many rows.
@@ -149,15 +150,21 @@ impl Tiles {
     async fn read_block(&mut self) -> Result<Option<Arc<Part>>> {
         self.reservation.free();
         let (mut batches, mut rows, mut bytes) = (Vec::new(), 0, 0);
-        let mut counter = RecordBatchMemoryCounter::new();
+        let (mut counter, mut dictionaries) =
+            (RecordBatchMemoryCounter::new(), Dictionaries::default());
         while rows < MIN_BLOCK_ROWS && bytes < MAX_PART_BYTES {
             let batch = match self.unread.take() {
                 Some(batch) => batch,
                 None => match self.right.try_next().await? {
+                    Some(batch) if batch.num_rows() == 0 => continue,
                     Some(batch) => self.work.intake.trim(&batch)?,
                     None => break,
                 },
             };
+            if !dictionaries.admit(&batch) {
+                self.unread = Some(batch);
+                break;
+            }
             let head = batch.slice(0, batch.num_rows().min(MAX_BLOCK_ROWS - rows));
             let rest = batch.slice(head.num_rows(), batch.num_rows() - head.num_rows());
             self.unread = (rest.num_rows() > 0).then_some(rest);

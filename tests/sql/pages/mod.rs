@@ -2,6 +2,7 @@
 
 mod bounds;
 mod damage;
+mod dictionaries;
 mod generated;
 mod plans;
 mod writers;

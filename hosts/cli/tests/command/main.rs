@@ -3,6 +3,7 @@
 mod jobs;
 mod scripts;
 mod stores;
+mod tables;
 #[cfg(unix)]
 mod terminal;
 mod writes;

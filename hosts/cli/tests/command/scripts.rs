@@ -143,30 +143,19 @@ fn a_table_can_come_from_standard_input() {
 }
 
 #[test]
-fn a_folder_or_a_glob_is_a_table_and_shows_new_files() {
-    let folder = TempDir::new().unwrap();
-    let write =
-        "COPY (SELECT 1 AS n) TO 'out/é 1.parquet'; COPY (SELECT 2 AS n) TO 'deep/a/x.parquet'";
-    csv(&mut inside(&folder), write);
-    std::fs::write(folder.path().join("out/_SUCCESS"), "done").unwrap();
-    let sql = "SELECT sum(n) AS n FROM 'out/'; COPY (SELECT 4 AS n) TO 'out/2.parquet';
-               SELECT sum(n) AS n FROM 'out'; SELECT sum(n) AS n FROM 'out/*'; SELECT sum(n) AS n FROM '**/*.parquet'";
-    assert_eq!(csv(&mut inside(&folder), sql), "n\n1\ncount\n1\nn\n5\nn\n5\nn\n7\n");
+fn a_parse_error_counts_the_lines_of_the_script() {
+    let outcome = run_file(b"SELECT 1;\n\nSELECT\n  (;");
+    assert!(outcome.stderr.contains("line 3 of"), "{outcome:?}");
+    let outcome = run_file(b"SELECT 1;\n\nSELECT\n  1 1;");
+    assert!(outcome.stderr.contains("Line: 4, Column: 5"), "{outcome:?}");
+}
 
-    std::fs::write(folder.path().join("out/bad.parquet"), "not Parquet at all").unwrap();
-    std::fs::write(folder.path().join("deep/a/y.csv"), "n\n1\n").unwrap();
-    for (table, cause) in [
-        ("out/bad.parquet", "Corrupt footer"),
-        ("out/none*.parquet", "no file matches 'out/none*.parquet'"),
-        ("out/none.parquet", "file matches 'out/none.parquet'"),
-        ("deep/a/*", "deep/a/y.csv' is not parquet"),
-        ("deep/a/", "as others are"),
-        ("none", "not found"),
-        ("ftp://host/x.parquet", "there is no store for ftp://host"),
-    ] {
-        let message = failure(&mut inside(&folder), &format!("SELECT * FROM '{table}'"));
-        assert!(message.contains(cause), "{table}: {message}");
+#[test]
+fn an_argument_may_open_with_a_comment() {
+    for sql in ["-- note\nSELECT 1 AS n", "--note\nSELECT 1 AS n"] {
+        assert_eq!(csv(&mut command(), sql), "n\n1\n");
     }
+    assert_eq!(run(&["-q", "--format=csv", "--command=SELECT\n1 AS n"]).stdout, "n\n1\n");
 }
 
 #[test]

@@ -59,6 +59,14 @@ fn a_null_partition_is_refused() {
         assert!(failure(&mut inside(&folder), &sql).contains("'column2' is NULL"));
         assert!(files_below(folder.path()).is_empty());
     }
+    let arrow = |k: &str| {
+        format!(
+            "COPY (SELECT 1 AS n, {k} AS k FROM (VALUES (0), (NULL))) TO 'out/' STORED AS ARROW PARTITIONED BY (k)"
+        )
+    };
+    assert!(failure(&mut inside(&folder), &arrow("column1")).contains("'k' of Arrow files"));
+    csv(&mut inside(&folder), &arrow("coalesce(column1, -1)"));
+    assert_eq!(files_below(folder.path()).len(), 2);
 }
 
 #[test]

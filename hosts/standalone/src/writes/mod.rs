@@ -25,6 +25,7 @@ use object_store::ObjectStore;
 use tokio::sync::oneshot;
 use url::Url;
 
+pub(crate) use partitions::check_plan;
 use staged::Staged;
 
 /// The rule that puts each sink behind a staging store.

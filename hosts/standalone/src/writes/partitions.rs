@@ -1,15 +1,30 @@
 //! DataFusion writes a NULL in a partition column as 0 or as empty text. This refuses it instead.
 
 use datafusion::arrow::array::RecordBatch;
-use datafusion::common::exec_err;
+use datafusion::common::{exec_err, plan_err};
 use datafusion::datasource::file_format::csv::CsvSink;
 use datafusion::datasource::file_format::json::JsonSink;
 use datafusion::datasource::file_format::parquet::ParquetSink;
 use datafusion::datasource::physical_plan::FileSink;
 use datafusion::datasource::sink::DataSink;
+use datafusion::error::Result;
 use datafusion::execution::SendableRecordBatchStream;
+use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use futures::{TryStreamExt, future};
+
+/// The sink for Arrow files does not tell its partition columns, so there the type must rule NULL out.
+pub(crate) fn check_plan(plan: &LogicalPlan) -> Result<()> {
+    let LogicalPlan::Copy(copy) = plan else { return Ok(()) };
+    let mut fields = copy.input.schema().fields().iter();
+    match fields.find(|field| field.is_nullable() && copy.partition_by.contains(field.name())) {
+        Some(field) if copy.file_type.get_ext() == "arrow" => plan_err!(
+            "the partition column '{}' of Arrow files must be one that cannot be NULL; use coalesce",
+            field.name()
+        ),
+        _ => Ok(()),
+    }
+}
 
 pub(super) fn checked(
     sink: &dyn DataSink,

@@ -1,4 +1,3 @@
-use std::fmt::Write;
 use std::iter::successors;
 use std::sync::{LazyLock, OnceLock};
 
@@ -8,6 +7,7 @@ use arrow_array::Array;
 use super::dictionary::{Check, SIGNATURES};
 use super::gpu::Table;
 use crate::column::Values;
+use crate::error::hex;
 use crate::{Error, Result};
 
 const MAX_PATTERNS: usize = 1 << super::INDEX_BITS;
@@ -141,11 +141,4 @@ impl Patterns {
     pub(super) fn table(&self) -> &Table {
         self.table.get_or_init(|| Table::new(&self.all))
     }
-}
-
-fn hex(bytes: &[u8]) -> String {
-    bytes.iter().fold(String::new(), |mut text, byte| {
-        let _ = write!(text, "{byte:02x}");
-        text
-    })
 }

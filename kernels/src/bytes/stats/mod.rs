@@ -38,6 +38,7 @@ pub struct Weights {
 
 impl Weights {
     /// Those of `byte_stats`.
+    #[doc(hidden)]
     pub const DEFAULT: Self =
         Self { entropy: 0.25, printable: 0.25, control: 0.15, null: 0.15, utf8: 0.2 };
 

@@ -121,7 +121,7 @@ fn a_field_out_of_range_is_named() {
     for (pos, bits, cause) in [
         (9, 8, "bits 9 to 16 are out of range: the value has 16 bits"),
         (i64::MAX, 63, "out of range"),
-        (-1, 8, "pos must not be negative, got -1"),
+        (-1, 8, "pos must be at least 0, got -1"),
         (0, 0, "bits must be from 1 to 63, got 0"),
         (0, 64, "bits must be from 1 to 63, got 64"),
     ] {

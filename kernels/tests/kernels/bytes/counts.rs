@@ -138,7 +138,7 @@ fn histograms_obey_the_output_limit() {
     options.max_output_bytes = 4096;
     let run = |rows| byte_histogram(&mut Executor::new(options), &binary(vec!["a"; rows]));
     assert_eq!(run(2).unwrap().len(), 2);
-    assert!(matches!(run(3), Err(Error::OutputLimit { needed: 6144, limit: 4096 })));
+    assert!(matches!(run(3), Err(Error::OutputLimit { needed: 6144, limit: 4096, .. })));
 }
 
 #[test]

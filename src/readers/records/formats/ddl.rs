@@ -38,15 +38,35 @@ struct SketchHeaders {
     has_begun: bool,
 }
 
-fn parse(mut lines: Lines, sink: &mut Sink) -> Result<(), Stop> {
+/// The sketches of the next batch.
+#[derive(Default)]
+struct Batch {
+    names: StringBuilder,
+    sketches: BinaryViewBuilder,
+    bytes: usize,
+}
+
+impl Batch {
+    fn send(&mut self, sink: &mut Sink) -> Result<(), Stop> {
+        self.bytes = 0;
+        (sink.send)(vec![Arc::new(self.names.finish()), Arc::new(self.sketches.finish())])
+    }
+}
+
+fn parse(lines: Lines, sink: &mut Sink) -> Result<(), Stop> {
+    let mut batch = Batch::default();
+    let outcome = read_sketches(lines, &mut batch, sink);
+    batch.send(sink).and(outcome)
+}
+
+fn read_sketches(mut lines: Lines, batch: &mut Batch, sink: &mut Sink) -> Result<(), Stop> {
     let (mut file, mut own) = (ASSUMED, SketchHeaders::default());
-    let (mut names, mut sketches, mut bytes) = (StringBuilder::new(), BinaryViewBuilder::new(), 0);
     let mut follows_sketch = false;
     while let Some((content, line)) = lines.next()? {
         if let Some(header) = content.strip_prefix(b"#") {
             check_header(header, line)?;
             // Files can be joined, and the next one leaves out a seed of 0.
-            if follows_sketch && header.starts_with(b"k\t") {
+            if follows_sketch && matches!(header, [b'k' | b'K', b'\t' | b' ', ..]) {
                 file = ASSUMED;
             }
             read_header(&text(header), &mut file, &mut own).map_err(|cause| fault(line, cause))?;
@@ -65,19 +85,15 @@ fn parse(mut lines: Lines, sink: &mut Sink) -> Result<(), Stop> {
                 }
             }
         }
-        bytes += sketch.len() + own.name.as_ref().map_or(0, String::len);
-        names.append_option(own.name);
-        sketches.append_value(sketch);
+        batch.bytes += sketch.len() + own.name.as_ref().map_or(0, String::len);
+        batch.names.append_option(own.name);
+        batch.sketches.append_value(sketch);
         follows_sketch = true;
-        if sink.is_batch(names.len(), bytes) {
-            (sink.send)(vec![Arc::new(names.finish()), Arc::new(sketches.finish())])?;
-            bytes = 0;
+        if sink.is_batch(batch.names.len(), batch.bytes) {
+            batch.send(sink)?;
         }
     }
-    if own.has_begun {
-        return Err(lines.cut("the sketch's registers"));
-    }
-    (sink.send)(vec![Arc::new(names.finish()), Arc::new(sketches.finish())])
+    if own.has_begun { Err(lines.cut("the sketch's registers")) } else { Ok(()) }
 }
 
 fn read_header(

@@ -4,7 +4,7 @@ use std::mem::take;
 use std::sync::Arc;
 
 use arrow_array::LargeStringArray;
-use arrow_array::builder::{ArrayBuilder, StringBuilder};
+use arrow_array::builder::StringBuilder;
 use arrow_buffer::OffsetBuffer;
 use arrow_schema::DataType;
 
@@ -25,19 +25,19 @@ const MAX_HEADER_BYTES: usize = 16 << 20;
 
 fn parse(mut lines: Lines, sink: &mut Sink) -> Result<(), Stop> {
     let mut sequences = Sequences::default();
-    match lines.peek()? {
-        None => {}
-        Some(b'>') => fasta::parse(lines, &mut sequences, sink)?,
-        Some(b'@') => fastq::parse(lines, &mut sequences, sink)?,
+    let outcome = match lines.peek()? {
+        None => Ok(()),
+        Some(b'>') => fasta::parse(lines, &mut sequences, sink),
+        Some(b'@') => fastq::parse(lines, &mut sequences, sink),
         Some(other) => {
             let found = other.escape_ascii();
-            return Err(fault(
+            Err(fault(
                 lines.count() + 1,
                 format_args!("FASTA starts with '>' and FASTQ with '@', not with '{found}'"),
-            ));
+            ))
         }
-    }
-    sequences.send(sink)
+    };
+    sequences.send(sink).and(outcome)
 }
 
 /// The records of the next batch.
@@ -95,13 +95,17 @@ impl Sequences {
         if sink.is_batch(self.lengths.len(), bytes) { self.send(sink) } else { Ok(()) }
     }
 
+    /// Leaves out a record that is still open, as one with a fault is.
     fn send(&mut self, sink: &mut Sink) -> Result<(), Stop> {
-        if self.ids.is_empty() {
+        let Self { mut ids, mut descriptions, mut bases, lengths, start } = take(self);
+        if lengths.is_empty() {
             return Ok(());
         }
-        let Self { mut ids, mut descriptions, mut bases, lengths, .. } = take(self);
+        let [ids, descriptions] =
+            [ids.finish(), descriptions.finish()].map(|texts| texts.slice(0, lengths.len()));
+        bases.truncate(start);
         bases.shrink_to_fit();
         let bases = LargeStringArray::new(OffsetBuffer::from_lengths(lengths), bases.into(), None);
-        (sink.send)(vec![Arc::new(ids.finish()), Arc::new(descriptions.finish()), Arc::new(bases)])
+        (sink.send)(vec![Arc::new(ids), Arc::new(descriptions), Arc::new(bases)])
     }
 }

@@ -1,0 +1,151 @@
+//! `FROM 'path'`, for a file, a folder or a glob in any store. DataFusion's own takes only local
+//! globs, and says of every failure that the table was not found.
+
+mod selection;
+
+use std::sync::{Arc, Weak};
+
+use async_trait::async_trait;
+use bytefusion::hosting;
+use datafusion::catalog::{DynamicFileCatalog, TableProvider, UrlTableFactory};
+use datafusion::common::{internal_datafusion_err, plan_err};
+use datafusion::datasource::listing::{ListingTable, ListingTableConfig};
+use datafusion::error::Result;
+use datafusion::execution::SessionState;
+use datafusion::execution::object_store::ObjectStoreUrl;
+use datafusion::prelude::SessionContext;
+use datafusion_cli::catalog::substitute_tilde;
+use futures::TryStreamExt;
+use object_store::{ObjectMeta, ObjectStoreExt};
+use parking_lot::RwLock;
+
+use crate::formats::Format;
+use crate::places::{is_glob, url_of, url_of_file};
+use selection::{Selection, is_marker};
+
+pub(crate) fn enable(ctx: &SessionContext) {
+    let catalogs = Arc::clone(ctx.state_ref().read().catalog_list());
+    let tables = Arc::new(FileTables(ctx.state_weak_ref()));
+    ctx.register_catalog_list(Arc::new(DynamicFileCatalog::new(catalogs, tables)));
+}
+
+#[derive(Debug)]
+struct FileTables(Weak<RwLock<SessionState>>);
+
+#[async_trait]
+impl UrlTableFactory for FileTables {
+    async fn try_new(&self, name: &str) -> Result<Option<Arc<dyn TableProvider>>> {
+        hosting::check_url(name)?;
+        let state = self.0.upgrade().ok_or_else(|| internal_datafusion_err!("the session is gone"));
+        let state = state?.read().clone();
+        let config = match is_glob(name) {
+            true => matching(&state, name).await,
+            false => at(&state, name).await,
+        };
+        // Every unknown name comes here, also that of a table yet to be created.
+        let local = std::path::Path::new(name);
+        let is_path = name.contains('/')
+            || is_glob(name)
+            || Format::of(name).is_some()
+            || (name.contains('.') && local.exists());
+        match config {
+            Ok(Some(config)) => {
+                let statistics = state.runtime_env().cache_manager.get_file_statistic_cache();
+                Ok(Some(Arc::new(ListingTable::try_new(config)?.with_cache(statistics))))
+            }
+            Ok(None) if is_path => plan_err!(
+                "no Parquet, CSV, JSON or Arrow file matches '{name}'; files in subfolders need a \
+                 glob with **, and other endings CREATE EXTERNAL TABLE"
+            ),
+            Err(error) if is_path => Err(error.context(format!("cannot read '{name}' as a table"))),
+            Err(error) if local.is_dir() => {
+                log::warn!("the folder '{name}' is no table: {error}");
+                Ok(None)
+            }
+            Ok(None) | Err(_) => Ok(None),
+        }
+    }
+}
+
+/// A file or a folder, in which subfolders named `column=value` are partitions.
+async fn at(state: &SessionState, path: &str) -> Result<Option<ListingTableConfig>> {
+    hosting::check_kind(path.as_ref())?;
+    let url = url_of(path)?;
+    let store = state.runtime_env().object_store(&url)?;
+    if url.scheme().starts_with("http") && !url.is_collection() {
+        // Otherwise a missing file is taken for a folder, which few web servers can list.
+        if let Err(object_store::Error::NotFound { .. }) = store.head(url.prefix()).await {
+            return Ok(None);
+        }
+    }
+    let mut files: Vec<_> =
+        url.list_all_files(state, store.as_ref(), "").await?.try_collect().await?;
+    files.retain(|file| file.size > 0 || &file.location == url.prefix());
+    files.sort_unstable_by(|a, b| a.location.cmp(&b.location));
+    let marked = |file: ObjectMeta| {
+        let is_marker = url.strip_prefix(&file.location).into_iter().flatten().any(is_marker);
+        (file, is_marker)
+    };
+    let Some(selection) = Selection::of(files.into_iter().map(marked).collect())? else {
+        return Ok(None);
+    };
+    let options = selection.format.listing(state, &selection.ending)?;
+    if let Some(exception) = &selection.exception {
+        let in_partition = |file: &ObjectMeta| {
+            url.strip_prefix(&file.location).is_some_and(|below| below.count() > 1)
+        };
+        if selection.files.iter().any(in_partition) {
+            return plan_err!(
+                "in a folder with partitions, just the table's files must end in '{}', and \
+                 '{exception}' is an exception; move or rename it, or use a glob",
+                selection.ending
+            );
+        }
+        return one_by_one(state, &url.object_store(), selection).await.map(Some);
+    }
+    let format = Arc::clone(&options.format);
+    selection.check_headers(state, &store, format.as_ref()).await?;
+    let config = ListingTableConfig::new(url).with_listing_options(options);
+    match config.infer_partitions_from_path(state).await?.infer_schema(state).await {
+        Ok(config) => Ok(Some(config)),
+        Err(error) => Err(selection.blame(state, &store, format.as_ref(), error).await),
+    }
+}
+
+/// The files of a glob, as the readers find them.
+async fn matching(state: &SessionState, glob: &str) -> Result<Option<ListingTableConfig>> {
+    let (store_url, found) = hosting::list(state, glob).await?;
+    let glob = substitute_tilde(glob.to_owned());
+    // As in a shell, a wildcard takes such a name only after its first character.
+    let is_spelled_out = |name: &str| {
+        let starts_alike = |pattern: &str| pattern.trim_start_matches('{').starts_with(&name[..1]);
+        glob.split('/')
+            .any(|segment| segment == name || (is_glob(segment) && starts_alike(segment)))
+    };
+    let marked = |file: hosting::File| {
+        let mut names = file.filename.split('/');
+        (file.meta, names.any(|name| is_marker(name) && !is_spelled_out(name)))
+    };
+    let listed = found.into_iter().filter(|file| file.meta.size > 0).map(marked).collect();
+    let Some(selection) = Selection::of(listed)? else { return Ok(None) };
+    one_by_one(state, &store_url, selection).await.map(Some)
+}
+
+/// A table that names each of its files, and so has no partitions.
+async fn one_by_one(
+    state: &SessionState,
+    store_url: &ObjectStoreUrl,
+    selection: Selection,
+) -> Result<ListingTableConfig> {
+    let store = state.runtime_env().object_store(store_url)?;
+    let (options, files) = (selection.format.listing(state, "")?, &selection.files);
+    let format = options.format.as_ref();
+    selection.check_headers(state, &store, format).await?;
+    let schema = match format.infer_schema(state, &store, files).await {
+        Ok(schema) => schema,
+        Err(error) => return Err(selection.blame(state, &store, format, error).await),
+    };
+    let urls = files.iter().map(|file| url_of_file(store_url, file)).collect::<Result<_>>()?;
+    let config = ListingTableConfig::new_with_multi_paths(urls);
+    Ok(config.with_listing_options(options).with_schema(schema))
+}

@@ -1,0 +1,36 @@
+//! What both analyzer rules do to a node whose calls they have moved below it.
+
+use std::sync::Arc;
+
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::error::Result;
+use datafusion::logical_expr::expr_rewriter::NamePreserver;
+use datafusion::logical_expr::{Expr, LogicalPlan, Window};
+
+/// `node` on a new input, with what `read` gives in place of an expression.
+pub(super) fn rebuilt(
+    node: &LogicalPlan,
+    input: LogicalPlan,
+    read: impl Fn(&Expr) -> Option<Expr>,
+) -> Result<LogicalPlan> {
+    let names = NamePreserver::new(node);
+    let read_columns = |expression: Expr| {
+        let saved = names.save(&expression);
+        let replace = |part: Expr| Ok(read(&part).map_or(Transformed::no(part), Transformed::yes));
+        expression.transform_down(replace).data().map(|expression| saved.restore(expression))
+    };
+    // A grouping set has no name of its own, but one for each of its members.
+    let each = |expression: Expr| match expression {
+        Expr::GroupingSet(_) => {
+            expression.map_children(|key| read_columns(key).map(Transformed::yes)).data()
+        }
+        _ => read_columns(expression),
+    };
+    let expressions = node.expressions().into_iter().map(each).collect::<Result<_>>()?;
+    match node {
+        LogicalPlan::Window(_) => {
+            Window::try_new(expressions, Arc::new(input)).map(LogicalPlan::Window)
+        }
+        _ => node.with_new_exprs(expressions, vec![input]),
+    }
+}
