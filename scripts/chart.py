@@ -9,9 +9,10 @@ DOCS = Path(__file__).resolve().parent.parent / "docs"
 
 ROWS = "4 KiB"
 FUNCTIONS = ["entropy", "entropy_agg", "encoding_id", "sketch_bytes", "snappy_decode"]
+FUNCTIONS += ["entropy(snappy_decode)"]
 COLOURS = {"CPU": "#8b949e", "GPU": "#2da44e"}
 
-WIDTH, LEFT, TOP, BAR, GAP = 640, 150, 44, 14, 12
+WIDTH, LEFT, TOP, BAR, GAP = 640, 170, 44, 14, 12
 
 
 def speeds(markdown: str) -> dict[str, dict[str, float]]:

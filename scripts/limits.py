@@ -2,7 +2,7 @@
 """Try the limits of the `bytefusion` command, and measure how it grows below them.
 
 Each query runs on the CPU under a cap of time and memory. It prints the tables of docs/limits.md,
-and needs Linux, 8 GiB of memory and 20 GB of disk.
+and needs Linux, 16 GiB of memory and 20 GB of disk.
 """
 
 import argparse
@@ -17,7 +17,7 @@ from pathlib import Path
 
 MIB = 1 << 20
 CAP_SECONDS = 300
-CAP_MIB = 8192
+CAP_MIB = 16384
 
 LARGE = "(SELECT content AS b FROM read_blob('value-10'))"
 GROUPS = "(SELECT value AS g, CAST(value AS VARCHAR) AS b FROM range({n}00000))"
@@ -70,6 +70,15 @@ REFUSALS = [
         "SELECT xor_solve_agg(value, x'000000', 2) FROM range(1000000)",
         None,
         "the most for 1000000 rows",
+    ),
+    (
+        "the groups of `byte_histogram_agg`",
+        (
+            "SET datafusion.execution.target_partitions = 1;"
+            "SELECT byte_histogram_agg('a') FROM range(9000000) GROUP BY value % 9000001"
+        ),
+        None,
+        "List array, which holds",
     ),
     (
         "the rows of an XOR group",
