@@ -89,7 +89,6 @@ async fn at(state: &SessionState, path: &str) -> Result<Option<ListingTableConfi
     let Some(selection) = Selection::of(files.into_iter().map(marked).collect())? else {
         return Ok(None);
     };
-    let options = selection.format.listing(state, &selection.ending)?;
     if let Some(exception) = &selection.exception {
         let in_partition = |file: &ObjectMeta| {
             url.strip_prefix(&file.location).is_some_and(|below| below.count() > 1)
@@ -103,13 +102,10 @@ async fn at(state: &SessionState, path: &str) -> Result<Option<ListingTableConfi
         }
         return one_by_one(state, &url.object_store(), selection).await.map(Some);
     }
-    let format = Arc::clone(&options.format);
-    selection.check_headers(state, &store, format.as_ref()).await?;
-    let config = ListingTableConfig::new(url).with_listing_options(options);
-    match config.infer_partitions_from_path(state).await?.infer_schema(state).await {
-        Ok(config) => Ok(Some(config)),
-        Err(error) => Err(selection.blame(state, &store, format.as_ref(), error).await),
-    }
+    let options = selection.format.listing(state, &selection.ending)?;
+    let schema = selection.schema(state, &store, options.format.as_ref()).await?;
+    let config = ListingTableConfig::new(url).with_listing_options(options).with_schema(schema);
+    config.infer_partitions_from_path(state).await.map(Some)
 }
 
 /// The files of a glob, as the readers find them.
@@ -139,12 +135,7 @@ async fn one_by_one(
 ) -> Result<ListingTableConfig> {
     let store = state.runtime_env().object_store(store_url)?;
     let (options, files) = (selection.format.listing(state, "")?, &selection.files);
-    let format = options.format.as_ref();
-    selection.check_headers(state, &store, format).await?;
-    let schema = match format.infer_schema(state, &store, files).await {
-        Ok(schema) => schema,
-        Err(error) => return Err(selection.blame(state, &store, format, error).await),
-    };
+    let schema = selection.schema(state, &store, options.format.as_ref()).await?;
     let urls = files.iter().map(|file| url_of_file(store_url, file)).collect::<Result<_>>()?;
     let config = ListingTableConfig::new_with_multi_paths(urls);
     Ok(config.with_listing_options(options).with_schema(schema))

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::plan_err;
 use datafusion::datasource::file_format::FileFormat;
 use datafusion::datasource::file_format::csv::CsvFormat;
@@ -65,8 +66,29 @@ impl Selection {
         Ok(Some(chosen))
     }
 
+    /// The columns of the files together. An error names the file at fault, if one of several is.
+    pub async fn schema(
+        &self,
+        state: &SessionState,
+        store: &Arc<dyn ObjectStore>,
+        format: &dyn FileFormat,
+    ) -> Result<SchemaRef> {
+        self.check_headers(state, store, format).await?;
+        // An empty file is here only if it was asked for by name, and has no columns.
+        let files = if self.files[0].size == 0 { &[] } else { &self.files[..] };
+        let schema = format.infer_schema(state, store, files).await;
+        if schema.is_err() && files.len() > 1 {
+            for file in files.chunks(1) {
+                if let Err(own) = format.infer_schema(state, store, file).await {
+                    return Err(own.context(format!("cannot read '{}'", file[0].location)));
+                }
+            }
+        }
+        schema
+    }
+
     /// DataFusion matches the columns of CSV files by their places, whatever their headers say.
-    pub async fn check_headers(
+    async fn check_headers(
         &self,
         state: &SessionState,
         store: &Arc<dyn ObjectStore>,
@@ -94,23 +116,5 @@ impl Selection {
             }
         }
         Ok(())
-    }
-
-    /// `error` came of reading all the files' schemas, and may not say which is at fault.
-    pub async fn blame(
-        &self,
-        state: &SessionState,
-        store: &Arc<dyn ObjectStore>,
-        format: &dyn FileFormat,
-        error: DataFusionError,
-    ) -> DataFusionError {
-        if self.files.len() > 1 {
-            for file in self.files.chunks(1) {
-                if let Err(own) = format.infer_schema(state, store, file).await {
-                    return own.context(format!("cannot read '{}'", file[0].location));
-                }
-            }
-        }
-        error
     }
 }
