@@ -41,6 +41,12 @@ impl Constants<'_> {
         self.known_integer(index)?.ok_or_else(|| self.refusal(index, "is missing"))
     }
 
+    pub fn unsigned<T: TryFrom<i64>>(&self, index: usize) -> Result<T> {
+        let given = self.integer(index)?;
+        let negative = |_| self.refusal(index, &format!("must be at least 0, got {given}"));
+        given.try_into().map_err(negative)
+    }
+
     pub fn number(&self, index: usize) -> Result<f64> {
         let given = self.get(index).map(|value| value.cast_to(&DataType::Float64));
         match (given, self.definition.parameters[index].takes) {

@@ -1,7 +1,7 @@
 //! The single measures, which can also be the condition of a similarity join.
 
 use bytefusion_kernels::sketch::{self, Measure};
-use bytefusion_kernels::{Error, Executor, Result};
+use bytefusion_kernels::{Executor, Result};
 use datafusion::arrow::array::ArrayRef;
 use datafusion::arrow::datatypes::DataType;
 use datafusion::logical_expr::ScalarUDF;
@@ -83,9 +83,7 @@ pub(crate) fn compares_sketches(function: &ScalarUDF) -> bool {
 }
 
 fn ani(constants: &Constants) -> Result<Measure> {
-    let given = constants.integer(2)?;
-    let negative = |_| Error::Argument(format!("min_equal must be at least 0, got {given}"));
-    Ok(Measure::Ani { min_equal: given.try_into().map_err(negative)? })
+    Ok(Measure::Ani { min_equal: constants.unsigned(2)? })
 }
 
 fn run(executor: &mut Executor, arguments: &Arguments, measure: Measure) -> Result<ArrayRef> {

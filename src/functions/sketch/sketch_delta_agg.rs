@@ -54,10 +54,7 @@ fn fields(id: &DataType) -> Fields {
 }
 
 fn change_limit(constants: &Constants) -> Result<usize> {
-    let given = constants.integer(2)?;
-    given
-        .try_into()
-        .map_err(|_| Error::Argument(format!("change_limit must be at least 0, got {given}")))
+    constants.unsigned(2)
 }
 
 fn finish(members: Members, executor: &mut Executor, constants: &Constants) -> Result<ArrayRef> {
