@@ -1,22 +1,149 @@
+//! Names a format by the signatures of the `file-format` crate. Those are fixed bytes in fixed
+//! places, so the formats that need a little parsing are recognized here.
+
 use arrow_array::{Array, ArrayRef};
 use file_format::FileFormat;
+use memchr::memmem;
 
 use crate::column::{Column, text_array};
 use crate::{Executor, Result};
+
+/// As much of a script's first line as Linux reads.
+const MAX_SHEBANG_BYTES: usize = 256;
+
+/// Room for a licence and some entities before the root element. The crate's signatures reach
+/// further.
+const MAX_PROLOG_BYTES: usize = 32 << 10;
+
+const MAX_SKIPPED_FRAMES: usize = 64;
+const MAX_PACKETS: usize = 8;
 
 /// Each value's MIME type from its leading bytes, as Utf8. It is `application/octet-stream` for a
 /// value that is empty or unknown.
 pub fn file_type(executor: &mut Executor, array: &dyn Array) -> Result<ArrayRef> {
     let column = Column::new(array)?;
     let (values, rows) = (&column.values, 0..column.values.len());
-    let format = |row| match FileFormat::from_bytes(values.get(row)) {
-        FileFormat::Empty => FileFormat::ArbitraryBinaryData,
-        format => format,
-    };
     let formats: Vec<_> = executor.without_kernel(rows.len(), values.bytes(rows.clone()), || {
-        rows.map(|row| values.is_valid(row).then(|| format(row))).collect()
+        rows.map(|row| values.is_valid(row).then(|| format_of(values.get(row)))).collect()
     });
     let names: Vec<_> =
         formats.iter().map(|format| format.as_ref().map(FileFormat::media_type)).collect();
     column.expand(text_array(&names)?)
+}
+
+fn format_of(value: &[u8]) -> FileFormat {
+    use FileFormat::*;
+
+    if let Some(format) = after_skippable_frames(value) {
+        return format;
+    }
+    // Without its second `G`, a value can match the signatures that the crate tries later.
+    let format = match FileFormat::from_bytes(value) {
+        Mpeg2TransportStream if !has_packets(value, 188) => FileFormat::from_bytes(&value[..188]),
+        BdavMpeg2TransportStream if !has_packets(&value[4..], 192) => format_of(&value[..196]),
+        format => format,
+    };
+    match format {
+        ArbitraryBinaryData | ExtensibleMarkupLanguage if is_svg(value) => ScalableVectorGraphics,
+        ArbitraryBinaryData | Empty => script(value).unwrap_or(ArbitraryBinaryData),
+        format => format,
+    }
+}
+
+fn prefix(value: &[u8], most: usize) -> &[u8] {
+    &value[..value.len().min(most)]
+}
+
+/// Zstandard and LZ4 share their skippable frames, so the first other frame tells which it is.
+fn after_skippable_frames(mut rest: &[u8]) -> Option<FileFormat> {
+    for _ in 0..MAX_SKIPPED_FRAMES {
+        let [0x50..=0x5f, 0x2a, 0x4d, 0x18, frame @ ..] = rest else { break };
+        let (length, content) = frame.split_first_chunk()?;
+        rest = content.get(u32::from_le_bytes(*length) as usize..)?;
+        match rest {
+            [0x28, 0xb5, 0x2f, 0xfd, ..] => return Some(FileFormat::Zstandard),
+            [0x04, 0x22, 0x4d, 0x18, ..] => return Some(FileFormat::Lz4),
+            _ => {}
+        }
+    }
+    None
+}
+
+/// Whether the value goes on like an MPEG transport stream, whose packets each start with `G`.
+fn has_packets(value: &[u8], packet_bytes: usize) -> bool {
+    let headers = || value.chunks(packet_bytes).take(MAX_PACKETS).map(|packet| prefix(packet, 4));
+    // Lines of equal length can all start with `G`, and a DNA sequence may be nothing else.
+    let is_text = |byte: &u8| (b' '..0xff).contains(byte) || byte.is_ascii_whitespace();
+    // Two packets may be chance, unless the first starts one of the tables that open a stream.
+    let starts_table = matches!(value, [_, 0x40 | 0x60, ..0x20, 0x10..0x40, ..]);
+    headers().all(|header| header[0] == b'G')
+        && !headers().flatten().all(is_text)
+        && (headers().count() > 2 || starts_table)
+}
+
+/// The language of the program that a first line with `#!` names, itself or through `env`.
+fn script(value: &[u8]) -> Option<FileFormat> {
+    let line = prefix(value, MAX_SHEBANG_BYTES).strip_prefix(b"#!")?;
+    let line = line.split(|&byte| byte == b'\n').next()?.utf8_chunks().next()?.valid();
+    let mut words = line.split_ascii_whitespace();
+    let mut program = words.next()?.rsplit('/').next()?;
+    while matches!(program, "env" | "busybox") {
+        match words.next()? {
+            "-u" | "--unset" | "-C" | "--chdir" => drop(words.next()),
+            word => {
+                let word = word.strip_prefix("-S").unwrap_or(word);
+                if !word.is_empty() && !word.starts_with('-') && !word.contains('=') {
+                    program = word.rsplit('/').next()?;
+                }
+            }
+        }
+    }
+    // A version may follow the name, as in `ksh93` and `python3.12`.
+    match program.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.' || c == '-') {
+        "sh" | "ash" | "bash" | "csh" | "dash" | "fish" | "hush" | "ksh" | "mksh" | "oksh"
+        | "pdksh" | "posh" | "rbash" | "tcsh" | "yash" | "zsh" => Some(FileFormat::ShellScript),
+        "clj" | "clojure" => Some(FileFormat::ClojureScript),
+        "lua" | "luajit" => Some(FileFormat::LuaScript),
+        "perl" => Some(FileFormat::PerlScript),
+        "python" => Some(FileFormat::PythonScript),
+        "ruby" => Some(FileFormat::RubyScript),
+        "tcl" | "tclsh" | "wish" => Some(FileFormat::ToolCommandLanguageScript),
+        _ => None,
+    }
+}
+
+fn is_svg(value: &[u8]) -> bool {
+    let is_svg = |name: &[u8]| name == b"svg" || name.ends_with(b":svg");
+    root_element(prefix(value, MAX_PROLOG_BYTES)).is_some_and(is_svg)
+}
+
+/// The name of an XML document's first element.
+fn root_element(value: &[u8]) -> Option<&[u8]> {
+    fn after<'a>(bytes: &'a [u8], end: &[u8]) -> Option<&'a [u8]> {
+        Some(&bytes[memmem::find(bytes, end)? + end.len()..])
+    }
+
+    let mut rest = value.strip_prefix(b"\xef\xbb\xbf").unwrap_or(value);
+    // A DOCTYPE holds other declarations, so this counts those that are open.
+    let mut depth = 0;
+    loop {
+        rest = match rest.trim_ascii_start() {
+            [b'<', b'?', rest @ ..] => after(rest, b"?>")?,
+            [b'<', b'!', b'-', b'-', rest @ ..] => after(rest, b"-->")?,
+            [b'<', b'!', rest @ ..] => {
+                depth += 1;
+                rest
+            }
+            [b'<', tag @ ..] if depth == 0 => {
+                let ends_name = |byte: &u8| byte.is_ascii_whitespace() || b"/>".contains(byte);
+                return Some(&tag[..tag.iter().position(ends_name)?]);
+            }
+            [quote @ (b'"' | b'\''), rest @ ..] if depth > 0 => after(rest, &[*quote])?,
+            [byte, rest @ ..] if depth > 0 => {
+                depth -= usize::from(*byte == b'>');
+                rest
+            }
+            _ => return None,
+        };
+    }
 }

@@ -1,4 +1,5 @@
 mod counts;
+mod file_type;
 mod outside;
 mod plain;
 mod search;
