@@ -37,6 +37,7 @@ class Outcome(NamedTuple):
 
 def detect(samples: list[Sample]) -> list[Outcome]:
     command = ["cargo", "run", "--release", "--quiet", "--example", "detect"]
+    command += ["--package", "bytefusion-kernels"]
     lines = "".join(f"{sample.value.hex()}\n" for sample in samples)
     output = subprocess.check_output(command, cwd=ROOT, input=lines, text=True)
     outcomes = []

@@ -105,6 +105,7 @@ LATIN = [
     Language("ga", "LATIN", 6, f"{WESTERN} 8859-14"),
     Language("gd", "LATIN", 7, "1252 8859-14 mac"),
     Language("cy", "LATIN", 5, "1252 8859-14 mac"),
+    Language("br", "LATIN", 6, f"{WESTERN} 8859-14"),
     Language("sq", "LATIN", 6, "1252 1250 850"),
     Language("et", "LATIN", 4.5, "1252 8859-15 1257 8859-13 8859-4 775 mac-ce"),
     Language("pl", "LATIN", 2, f"{CENTRAL} 8859-16 8859-13 1257"),
@@ -122,6 +123,9 @@ LATIN = [
     Language("vi", "LATIN", 4, "1258"),
     Language("en/upper", "LATIN", 2, "037 500"),
 ]
+
+# There is room for one profile of ASCII letters too few, so close relatives share one.
+SHARED_PROFILES = {"gd": "ga"}
 
 OTHER = [
     Language("ru", "CYRILLIC", 1, "1251 koi8-r koi8-u 866 8859-5 mac-cyrillic 855"),

@@ -1,4 +1,4 @@
-"""The training text, from the packages that scripts/requirements.txt pins."""
+"""The training text, nearly all from the packages that scripts/requirements.txt pins."""
 
 import functools
 import gzip
@@ -22,6 +22,15 @@ WORDFREQ_NAMES = {"hr": "sh", "zh_Hant": "zh"}
 
 # Placeholders and markup, which translators copy from the English.
 MARKUP = re.compile(r"%\(\w+\)\w|%\w|\{\w*\}|<[^>]*>|&\w+;")
+
+# Everyday words with the accents that a language's messages have few or none of, written for the
+# trainer. Without them Welsh is taken for a Baltic language, whose letters have the same bytes.
+ACCENTED_WORDS = {
+    "br": "kêr kêrioù bêr hêr hêrezh trêzh lêr gêr emroüs",
+    "cy": """â â â tân cân mân glân gwlân sâl tâl plât caniatâd gêm pêl mêl hŷn tŷ tŷ llŷn ŷd
+    tîm sgrîn ôl ôl môr côr sôn lôn ffôn stôr dŵr dŵr gŵr gŵyl sŵn cŵn grŵp tŵr ŵyr siŵr pŵer
+    cytûn""",
+}
 
 Weights = dict[str, float]
 
@@ -105,7 +114,9 @@ def traditional(words: Weights, data: Path) -> Weights:
 
 
 def split_words(text: str) -> Iterator[str]:
-    marked = (c if unicodedata.category(c)[0] in "LM" else " " for c in text.replace("İ", "i"))
+    # Unicode calls the apostrophe of Breton's c'h a letter, but no legacy encoding has that one.
+    text = text.replace("İ", "i").replace("\u02bc", "'")
+    marked = (c if unicodedata.category(c)[0] in "LM" else " " for c in text)
     return iter("".join(marked).lower().split())
 
 
@@ -115,10 +126,10 @@ def words(language: str) -> Weights:
     # Messages repeat a few terms far more often than prose does.
     damped = [
         {word: count**0.8 for word, count in Counter(split_words(text)).items()}
-        for text in [sentences(language), names(language)]
+        for text in [sentences(language), names(language), ACCENTED_WORDS.get(language, "")]
     ]
-    sources = [(frequent_words(language), 0.85), (damped[0], 0.12), (damped[1], 0.03)]
-    sources = [(source, share) for source, share in sources if source]
+    shares = zip([frequent_words(language), *damped], [0.85, 0.12, 0.03, 0.002], strict=True)
+    sources = [(source, share) for source, share in shares if source]
     whole = sum(share for _, share in sources)
     mixed: Weights = defaultdict(float)
     for source, share in sources:

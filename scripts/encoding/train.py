@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from alphabets import Chain, ascii_pairs, case_of
-from candidates import ENCODINGS, LATIN, MULTI_BYTE, OTHER, Language, characters
+from candidates import ENCODINGS, LATIN, MULTI_BYTE, OTHER, SHARED_PROFILES, Language, characters
 from ideographs import code_rates, is_lead, unit_rates
 
 MODEL = Path(__file__).resolve().parents[2] / "kernels/src/encoding/model.bin"
@@ -182,9 +182,11 @@ def build() -> bytes:
     assert len(candidates) <= FIRST_LATIN, len(candidates)
     # A second copy of a candidate changes no answer.
     candidates += [binary] * (FIRST_LATIN - len(candidates))
-    plain = [language for language in LATIN if not language.style]
+    plain = [each for each in LATIN if not each.style and each.locale not in SHARED_PROFILES]
+    assert len(plain) == PROFILES - 1, len(plain)
     for language in LATIN:
-        profile = [each.locale for each in plain].index(language.locale)
+        locale = SHARED_PROFILES.get(language.locale, language.locale)
+        profile = [each.locale for each in plain].index(locale)
         candidates += single_byte(language, profile)
     assert len(candidates) <= CANDIDATES, len(candidates)
     candidates += [candidates[-1]] * (CANDIDATES - len(candidates))

@@ -29,7 +29,7 @@ pub(super) enum Codec {
 type Entry = (&'static str, &'static str, Codec);
 
 /// Indexed by id. Users store ids, so an entry never moves and new ones are appended.
-static ENTRIES: [Entry; 60] = [
+static ENTRIES: [Entry; 61] = [
     ("ascii", "us-ascii", Codec::Web(&web::WINDOWS_1252_INIT)),
     ("utf-8", "utf-8-sig cp65001", Codec::Web(&web::UTF_8_INIT)),
     ("utf-16le", "utf-16 ucs-2", Codec::Web(&web::UTF_16LE_INIT)),
@@ -90,6 +90,7 @@ static ENTRIES: [Entry; 60] = [
     ("mac-romanian", "x-mac-romanian", Codec::Mac(Mac::Romanian)),
     ("mac-arabic", "x-mac-arabic", Codec::Mac(Mac::Arabic)),
     ("mac-farsi", "x-mac-farsi", Codec::Mac(Mac::Farsi)),
+    ("cesu-8", "mutf-8 modified-utf-8", Codec::Web(&web::UTF_8_INIT)),
 ];
 
 /// A text encoding, or `binary` for what is not text.
@@ -109,6 +110,7 @@ impl Encoding {
     pub(super) const UTF_32BE: Self = Self(cuda_constant(SOURCE, "UTF_32BE") as u8);
     pub(super) const GB18030: Self = Self(cuda_constant(SOURCE, "GB18030") as u8);
     pub(super) const ISO_2022_JP: Self = Self(cuda_constant(SOURCE, "ISO_2022_JP") as u8);
+    pub(super) const CESU_8: Self = Self(cuda_constant(SOURCE, "CESU_8") as u8);
     pub(super) const BINARY: Self = Self(cuda_constant(SOURCE, "BINARY") as u8);
 
     /// Every encoding, by ascending id.

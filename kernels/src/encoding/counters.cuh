@@ -13,7 +13,7 @@
 constexpr u32 PLAIN_UNITS_END = 4352;
 
 // Room for the totals of one long row. A set of counters has those from its `FIRST` on.
-constexpr u32 SLOT_COUNTERS = 18;
+constexpr u32 SLOT_COUNTERS = 20;
 
 struct Histogram {
   static constexpr u32 FIRST = 0;
@@ -35,7 +35,30 @@ struct Histogram {
 // What every row needs, a whole word at a time. A character that the end cuts off counts as errors.
 struct Bytes {
   static constexpr u32 FIRST = 0;
-  enum { CONTROLS, EBCDIC_SPACES, JAPANESE_SHIFTS, HIGH, UTF8_ERRORS, UTF8_WHOLE, COUNTERS };
+  enum {
+    CONTROLS,
+    EBCDIC_SPACES,
+    // The NULs that two more follow.
+    NUL_RUNS,
+    JAPANESE_SHIFTS,
+    HIGH,
+    UTF8_ERRORS,
+    UTF8_WHOLE,
+    // The errors that CESU-8 explains: pairs of surrogates, and Java's `c0 80` for NUL.
+    CESU_BYTES,
+    COUNTERS
+  };
+
+  __device__ static void count_cesu(u64 word, u64 next, i32* counts) {
+    const auto ahead = [&](u32 distance) { return slide(word, next, distance); };
+    // Valid UTF-8 has no `c0`, and no `ed` before a byte from `a0` up.
+    const u64 overlong = equal(word, 0xc0), surrogates = equal(word, 0xed) & ahead(1) << 2;
+    if ((overlong | surrogates) == 0) return;
+    const u64 pairs = surrogates & between(ahead(1), 0xa0, 0xaf) & between(ahead(2), 0x80, 0xbf) &
+                      equal(ahead(3), 0xed) & between(ahead(4), 0xb0, 0xbf) &
+                      between(ahead(5), 0x80, 0xbf);
+    counts[CESU_BYTES] += 6 * __popcll(pairs) + 2 * __popcll(overlong & equal(ahead(1), 0x80));
+  }
 
   __device__ static void count_utf8(u64 word, u64 next, i32* counts) {
     const Utf8Leads leads(word, next);
@@ -45,6 +68,7 @@ struct Bytes {
     counts[HIGH] += high;
     counts[UTF8_ERRORS] += high - 2 * two - 3 * three - 4 * four;
     counts[UTF8_WHOLE] += two + three + four;
+    count_cesu(word, next, counts);
   }
 
   __device__ static void count(u64 word, u64 next, u32 left, i32* counts) {
@@ -59,8 +83,9 @@ struct Bytes {
     const u64 escapes = equal(word, 0x1b);
     counts[CONTROLS] += __popcll(odd & ~escapes);
     counts[EBCDIC_SPACES] += __popcll(equal(word | 0x10 * EACH_BYTE, 0x15));
-    if (escapes == 0) return;
     const u64 second = slide(word, next, 1), third = slide(word, next, 2);
+    counts[NUL_RUNS] += __popcll(equal(word | second | third, 0));
+    if (escapes == 0) return;
     const u64 shifts = (equal(second, '$') & (equal(third, '@') | equal(third, 'B'))) |
                        (equal(second, '(') & equal(third, 'I'));
     counts[JAPANESE_SHIFTS] += __popcll(escapes & shifts);

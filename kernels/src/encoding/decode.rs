@@ -4,11 +4,11 @@
 use arrow_array::ArrayRef;
 use encoding_rs::Decoder;
 
-use super::Encoding;
 use super::catalog::Codec;
 use super::code_page::CodePage;
 use super::evidence::mark;
 use super::text::TextBuilder;
+use super::{Encoding, cesu};
 use crate::Result;
 
 /// Text is decoded this much at a time, so that its size is known before it is given memory.
@@ -61,6 +61,7 @@ fn without_mark(value: &[u8], encoding: Encoding) -> (&[u8], Encoding) {
         Encoding::UTF_16LE | Encoding::UTF_16BE => &[Encoding::UTF_16LE, Encoding::UTF_16BE],
         Encoding::UTF_32LE | Encoding::UTF_32BE => &[Encoding::UTF_32LE, Encoding::UTF_32BE],
         Encoding::UTF_8 => &[Encoding::UTF_8],
+        Encoding::CESU_8 => return (without_mark(value, Encoding::UTF_8).0, encoding),
         _ if encoding.is_subset_of(Encoding::GB18030) => &[Encoding::GB18030],
         _ => &[],
     };
@@ -75,7 +76,8 @@ fn unchanged(value: &[u8], encoding: Encoding) -> Option<&str> {
         Codec::Dos(_) | Codec::DosWithGaps(_) | Codec::Mac(_) => true,
         Codec::Utf32 { .. } | Codec::Cp037 | Codec::Cp500 | Codec::None => false,
     };
-    let may_be = encoding == Encoding::UTF_8 || (keeps_ascii && encoding_rs::mem::is_ascii(value));
+    let is_unicode = matches!(encoding, Encoding::UTF_8 | Encoding::CESU_8);
+    let may_be = is_unicode || (keeps_ascii && encoding_rs::mem::is_ascii(value));
     may_be.then(|| simdutf8::basic::from_utf8(value).ok())?
 }
 
@@ -102,9 +104,14 @@ pub(super) fn decode<'a>(
             }
         };
         decoded.resize(DECODED_BYTES, 0);
-        let mut chunks = value.chunks(CHUNK_BYTES);
-        while let Some(chunk) = chunks.next() {
-            let (length, is_bad) = reader.read(chunk, chunks.len() == 0, &mut decoded);
+        let (mut rest, mut room) = (value, [0; 4]);
+        while !rest.is_empty() {
+            let chunk;
+            (chunk, rest) = match encoding {
+                Encoding::CESU_8 => cesu::split(rest, CHUNK_BYTES, &mut room),
+                _ => rest.split_at(CHUNK_BYTES.min(rest.len())),
+            };
+            let (length, is_bad) = reader.read(chunk, rest.is_empty(), &mut decoded);
             if is_bad && bad_text == BadText::Null {
                 text.end_as_null();
                 continue 'rows;

@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::rc::Rc;
 
+use super::evidence::Finding;
 use super::verdict::Verdict;
 use super::{Method, evidence, gpu, statistics};
 use crate::column::{Column, Values};
@@ -66,10 +67,12 @@ impl Job<1> for Detect {
         let mut room = [Default::default(); _];
         self.verdicts.truncate(rows.start);
         self.verdicts.extend(values.iter(rows).map(|value| match self.method {
-            Method::Auto => evidence::by_evidence(value).unwrap_or_else(|| {
-                let wants_lead = self.wants_lead && !evidence::is_damaged_utf8(value);
-                statistics::by_statistics(value, &mut room, wants_lead)
-            }),
+            Method::Auto => match evidence::by_evidence(value) {
+                Finding::Decided(verdict) => verdict,
+                Finding::Undecided { fallback } => {
+                    statistics::by_statistics(value, fallback, &mut room, self.wants_lead)
+                }
+            },
             Method::Histogram => Verdict::certain(evidence::by_histogram(value)),
         }));
         Ok(())

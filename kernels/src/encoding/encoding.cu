@@ -49,8 +49,8 @@ extern "C" __global__ void statistics_rows(Column column, const Survey* surveys,
   const Value value = column.value(row);
   const Survey survey =
       value.is_long() ? surveys[column.long_row_slot(row)] : Survey::of(warp, Span::whole(value));
-  const Verdict verdict = by_statistics(warp, value, survey, *tables);
-  if (warp.rank == 0) verdicts[row] = {verdict.id, u8(min(verdict.lead, verdicts[row].lead))};
+  const Verdict verdict = by_statistics(warp, value, verdicts[row].lead, survey, *tables);
+  if (warp.rank == 0) verdicts[row] = verdict;
 }
 
 // Runs once on each GPU, with a warp for each row of costs.

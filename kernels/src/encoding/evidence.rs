@@ -1,10 +1,11 @@
 //! The rules that need no language, on the CPU. evidence.cuh reaches the same verdicts by counting.
 
-use memchr::memchr_iter;
+use memchr::{memchr_iter, memmem};
 use multiversion::multiversion;
 
 use super::model::MODEL;
-use super::{Encoding, Verdict};
+use super::utf8::{self, Damage};
+use super::{Encoding, Verdict, frames};
 use crate::device::cuda_constant;
 
 pub(super) const SOURCE: &str = include_str!("evidence.cuh");
@@ -13,9 +14,14 @@ pub(super) const COUNTERS: &str = include_str!("counters.cuh");
 const WIDE_BYTES_PER_CONTROL: usize = cuda_constant(SOURCE, "WIDE_BYTES_PER_CONTROL");
 const WIDE_UNITS_PER_ODDITY: usize = cuda_constant(SOURCE, "WIDE_UNITS_PER_ODDITY");
 const LEGACY_BYTES_PER_CONTROL: usize = cuda_constant(SOURCE, "LEGACY_BYTES_PER_CONTROL");
+const NOISE_BYTES_PER_CONTROL: usize = cuda_constant(SOURCE, "NOISE_BYTES_PER_CONTROL");
+const DENSE_HIGH_PERCENT: usize = cuda_constant(SOURCE, "DENSE_HIGH_PERCENT");
 const MAX_PADDING_BYTES: usize = cuda_constant(SOURCE, "MAX_PADDING_BYTES");
 const MIN_PADDED_UNITS: usize = cuda_constant(SOURCE, "MIN_PADDED_UNITS");
 const MIN_CUT_UNITS: usize = cuda_constant(SOURCE, "MIN_CUT_UNITS");
+const HEADER_BYTES: usize = cuda_constant(SOURCE, "HEADER_BYTES");
+const MIN_SEQUENCES: usize = cuda_constant(SOURCE, "MIN_SEQUENCES");
+const CLEAR_SEQUENCES: usize = cuda_constant(SOURCE, "CLEAR_SEQUENCES");
 const SEQUENCES_PER_ERROR: usize = cuda_constant(SOURCE, "SEQUENCES_PER_ERROR");
 const PLAIN_UNITS_END: u32 = cuda_constant(COUNTERS, "PLAIN_UNITS_END") as u32;
 const SAMPLE_UNITS: usize = cuda_constant(SOURCE, "SAMPLE_UNITS");
@@ -37,6 +43,15 @@ const MARKS: [(&[u8], Encoding); 6] = [
 /// The encoding's byte-order mark, if it has one.
 pub(super) fn mark(encoding: Encoding) -> Option<&'static [u8]> {
     MARKS.iter().find(|(_, marked)| *marked == encoding).map(|(mark, _)| *mark)
+}
+
+pub(super) enum Finding {
+    Decided(Verdict),
+    /// It may be legacy text, and has a byte above `7f`.
+    Undecided {
+        /// The answer unless a candidate fits well, if the evidence points to one.
+        fallback: Option<Encoding>,
+    },
 }
 
 /// Sums `N` small numbers computed from each byte, a vector of bytes at a time.
@@ -97,11 +112,15 @@ fn is_control(byte: u8) -> bool {
     (byte < 0x20) & (byte.wrapping_sub(b'\t') > b'\r' - b'\t') & (byte != ESCAPE)
 }
 
-/// `None` for what may be legacy text, which always has a byte above `7f`.
 #[multiversion(targets("x86_64+avx2"))]
-pub(super) fn by_evidence(value: &[u8]) -> Option<Verdict> {
+pub(super) fn by_evidence(value: &[u8]) -> Finding {
+    use Finding::{Decided, Undecided};
+
     if let Some((_, encoding)) = MARKS.iter().find(|(mark, _)| value.starts_with(mark)) {
-        return Some(Verdict::certain(*encoding));
+        return Decided(Verdict::certain(*encoding));
+    }
+    if frames::is_compressed(value) {
+        return Decided(Verdict::strong(Encoding::BINARY));
     }
     let [controls, high, escapes] =
         tally(value, |byte| [is_control(byte), byte >= 0x80, byte == ESCAPE].map(u8::from));
@@ -112,65 +131,85 @@ pub(super) fn by_evidence(value: &[u8]) -> Option<Verdict> {
         .take_while(|&&byte| byte == 0)
         .count();
     if high == 0 && escapes > 0 && controls == padding && shifts_to_japanese(value) {
-        return Some(Verdict::certain(Encoding::ISO_2022_JP));
+        return Decided(Verdict::certain(Encoding::ISO_2022_JP));
     }
     if controls * WIDE_BYTES_PER_CONTROL > value.len()
         && let Some(encoding) =
             plain_wide_encoding(text_units(value, padding), text_units(value, padding))
     {
-        return Some(Verdict::strong(encoding));
+        return Decided(Verdict::strong(encoding));
     }
     let unpadded = value.len() - padding;
     let is_text =
         2 * controls <= value.len() || (controls == padding && unpadded >= MIN_PADDED_UNITS);
-    let is_unicode = is_text && (high == 0 || is_utf8(value));
-    if (!is_unicode || (controls - padding) * WIDE_BYTES_PER_CONTROL > unpadded)
+    let unicode = match high {
+        _ if !is_text => None,
+        0 => Some(Encoding::ASCII),
+        _ => utf8::valid_form(value),
+    };
+    if (unicode.is_none() || (controls - padding) * WIDE_BYTES_PER_CONTROL > unpadded)
         && let Some(verdict) = likely_utf16(text_units(value, padding))
     {
-        return Some(verdict);
+        return Decided(verdict);
     }
-    if is_unicode {
-        return Some(Verdict::certain(if high == 0 { Encoding::ASCII } else { Encoding::UTF_8 }));
+    if let Some(encoding) = unicode {
+        return Decided(Verdict::certain(encoding));
     }
-    let too_many = |count: usize| count >= 2 && count * LEGACY_BYTES_PER_CONTROL > value.len();
-    let excused = || {
+    if !is_text {
+        return Decided(Verdict::strong(Encoding::BINARY));
+    }
+
+    let exceed = |strays: usize, bytes_each| strays >= 2 && strays * bytes_each > value.len();
+    let is_dense = 100 * high >= DENSE_HIGH_PERCENT * value.len();
+    let is_noise = |strays| !is_dense && exceed(strays, NOISE_BYTES_PER_CONTROL);
+    let (header, body) = value.split_at(header_bytes(&value[..unpadded]));
+    let mut strays = controls - padding;
+    if !is_noise(strays - header.iter().filter(|&&byte| is_control(byte)).count())
+        && (!header.is_empty() || utf8::may_be_damaged(value, high))
+        && let Some(finding) = by_damage(Damage::of(body), !header.is_empty())
+    {
+        return finding;
+    }
+    if exceed(strays, LEGACY_BYTES_PER_CONTROL) {
         let [ebcdic_spaces] = tally(value, |byte| [u8::from(byte | 0x10 == 0x15)]);
-        ebcdic_spaces + padding
-    };
-    let is_binary = !is_text || (too_many(controls) && too_many(controls - excused()));
-    is_binary.then_some(Verdict::strong(Encoding::BINARY))
+        strays -= ebcdic_spaces;
+    }
+    let has_many = exceed(strays, LEGACY_BYTES_PER_CONTROL);
+    // A run counts if it starts before the padding.
+    let has_nul_run = || memmem::find(&value[..unpadded + padding.min(2)], &[0; 3]).is_some();
+    if is_noise(strays) || (has_many && has_nul_run()) {
+        return Decided(Verdict::strong(Encoding::BINARY));
+    }
+    Undecided { fallback: has_many.then_some(Encoding::BINARY) }
+}
+
+fn header_bytes(unpadded: &[u8]) -> usize {
+    if unpadded.len() <= 2 * HEADER_BYTES || unpadded[0] != 0 {
+        return 0;
+    }
+    // A header does not end within a character, or between two surrogates.
+    match unpadded[HEADER_BYTES..] {
+        [0x80..0xc0, ..] | [0xed, 0xb0..=0xff, ..] => 0,
+        _ => HEADER_BYTES,
+    }
+}
+
+/// `None` unless the value may be UTF-8 or CESU-8 all the same.
+fn by_damage(damage: Damage, has_header: bool) -> Option<Finding> {
+    let Damage { sequences, errors, cesu_bytes } = damage;
+    let encoding = if cesu_bytes > 0 { Encoding::CESU_8 } else { Encoding::UTF_8 };
+    let is_explained = errors == 0 && (has_header || cesu_bytes > 0);
+    if is_explained || sequences >= CLEAR_SEQUENCES.max(SEQUENCES_PER_ERROR * errors) {
+        return Some(Finding::Decided(Verdict::strong(encoding)));
+    }
+    (sequences >= MIN_SEQUENCES && sequences > errors)
+        .then_some(Finding::Undecided { fallback: Some(encoding) })
 }
 
 /// `ESC ( B` proves nothing, because terminals use it to reset their character set.
 fn shifts_to_japanese(value: &[u8]) -> bool {
     memchr_iter(ESCAPE, value)
         .any(|at| matches!(value.get(at + 1..at + 3), Some(b"$@" | b"$B" | b"(I")))
-}
-
-/// Strictly valid, or cut off in its last character after two whole multi-byte ones.
-fn is_utf8(value: &[u8]) -> bool {
-    match simdutf8::compat::from_utf8(value) {
-        Ok(_) => true,
-        Err(error) => {
-            let mut leads = value[..error.valid_up_to()].iter().filter(|&&byte| byte >= 0xc0);
-            error.error_len().is_none() && leads.nth(1).is_some()
-        }
-    }
-}
-
-/// Whether a value that is not UTF-8 nearly is. A last character that is cut off is no error.
-pub(super) fn is_damaged_utf8(mut rest: &[u8]) -> bool {
-    let (mut sequences, mut errors) = (0, 0);
-    // The loop ends as soon as the rest could not make up for the errors.
-    while !rest.is_empty() && sequences + rest.len() / 2 >= SEQUENCES_PER_ERROR * errors {
-        let error = str::from_utf8(rest).err();
-        let good = error.map_or(rest.len(), |error| error.valid_up_to());
-        let bad = error.and_then(|error| error.error_len());
-        sequences += rest[..good].iter().filter(|&&byte| byte >= 0xc0).count();
-        errors += bad.unwrap_or(0);
-        rest = bad.map_or(&[], |bad| &rest[good + bad..]);
-    }
-    sequences >= SEQUENCES_PER_ERROR * errors.max(1)
 }
 
 /// The value's units of `N` bytes, without padding or a last one that is cut off. There are none if

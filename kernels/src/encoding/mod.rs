@@ -12,14 +12,17 @@
 //! ```
 
 mod catalog;
+mod cesu;
 mod code_page;
 mod decode;
 mod detect;
 mod evidence;
+mod frames;
 pub(crate) mod gpu;
 mod model;
 mod statistics;
 mod text;
+mod utf8;
 mod verdict;
 
 use std::str::FromStr;

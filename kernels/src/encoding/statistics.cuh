@@ -6,7 +6,7 @@
 #pragma once
 
 #include "device/warp.cuh"
-#include "encoding/counters.cuh"
+#include "encoding/evidence.cuh"
 #include "encoding/model.cuh"
 
 // The sample is the first places, one for every few bytes of the value, so that the time for a
@@ -34,6 +34,14 @@ constexpr u32 PLACES_PER_PROFILE = 16;
 
 // For a value that ends inside a multi-byte character.
 constexpr u32 CUT_COST = 48;
+
+// A fallback is a rival that costs the same in each place. Text in the right legacy encoding costs
+// about 5 bits a place, and misread UTF-8 or noise 8 and more. Binary data has a head start,
+// because some candidate fits a few of its places by chance.
+constexpr u32 UTF8_PLACE_COST = 26;
+constexpr u32 UTF8_PRIOR = 40;
+constexpr u32 BINARY_PLACE_COST = 32;
+constexpr u32 BINARY_HEAD_START = 64;
 
 // A warp's shared memory: a flag for each byte value, and the sample.
 struct Scratch {
@@ -289,8 +297,14 @@ struct Costs {
   }
 };
 
-__device__ inline Verdict by_statistics(const Crew& warp, Value value, const Survey& survey,
-                                        const Tables& tables) {
+__device__ inline u32 fallback_cost(u8 fallback, u32 places) {
+  if (fallback == NO_FALLBACK) return ~0u;
+  if (fallback != BINARY) return places * UTF8_PLACE_COST + UTF8_PRIOR;
+  return max(places * BINARY_PLACE_COST, BINARY_HEAD_START) - BINARY_HEAD_START;
+}
+
+__device__ inline Verdict by_statistics(const Crew& warp, Value value, u8 fallback,
+                                        const Survey& survey, const Tables& tables) {
   const Model& model = tables.model;
   const u64 first = value.length - survey.tail_bytes;
   const u32 limit = min(max(value.length / BYTES_PER_PLACE, u64(MIN_PLACES)), u64(MAX_PLACES));
@@ -317,6 +331,9 @@ __device__ inline Verdict by_statistics(const Crew& warp, Value value, const Sur
     winner = costs.best();
   }
 
+  const u32 cost = winner >> 8, to_beat = fallback_cost(fallback, count);
+  if (cost > to_beat) return Verdict::leading(fallback, cost - to_beat);
+
   const u64* agreements = tables.agreements[model.ranks[u8(winner)]] + warp.rank;
   u64 same_text = ~0ull;
 #pragma unroll
@@ -326,5 +343,5 @@ __device__ inline Verdict by_statistics(const Crew& warp, Value value, const Sur
   same_text = across(warp, same_text, [](u64 a, u64 b) { return a & b; });
   const u32 rival =
       costs.best([&](u32 candidate) { return (same_text >> model.ranks[candidate] & 1) == 0; });
-  return Verdict::leading(model.ids[__ffsll(same_text) - 1], (rival >> 8) - (winner >> 8));
+  return Verdict::leading(model.ids[__ffsll(same_text) - 1], min(rival >> 8, to_beat) - cost);
 }

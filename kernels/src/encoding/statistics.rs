@@ -24,6 +24,10 @@ const PROFILE_BYTES: usize = cuda_constant(SOURCE, "PROFILE_BYTES");
 const MAX_PROFILE_COST: u16 = cuda_constant(SOURCE, "MAX_PROFILE_COST") as u16;
 const PLACES_PER_PROFILE: usize = cuda_constant(SOURCE, "PLACES_PER_PROFILE");
 const CUT_COST: u32 = cuda_constant(SOURCE, "CUT_COST") as u32;
+const UTF8_PLACE_COST: u32 = cuda_constant(SOURCE, "UTF8_PLACE_COST") as u32;
+const UTF8_PRIOR: u32 = cuda_constant(SOURCE, "UTF8_PRIOR") as u32;
+const BINARY_PLACE_COST: u32 = cuda_constant(SOURCE, "BINARY_PLACE_COST") as u32;
+const BINARY_HEAD_START: u32 = cuda_constant(SOURCE, "BINARY_HEAD_START") as u32;
 
 /// A byte with the two before it.
 #[derive(Clone, Copy, Default)]
@@ -184,9 +188,21 @@ impl Costs {
     }
 }
 
-/// `value` has a byte above `7f`. The lead is 0 unless it is wanted.
+fn fallback_cost(fallback: Encoding, places: u32) -> u32 {
+    match fallback {
+        Encoding::BINARY => (places * BINARY_PLACE_COST).saturating_sub(BINARY_HEAD_START),
+        _ => places * UTF8_PLACE_COST + UTF8_PRIOR,
+    }
+}
+
+/// `value` has a byte above `7f`. The lead means nothing unless it is wanted.
 #[multiversion(targets("x86_64+avx2+bmi1+bmi2"))]
-pub(super) fn by_statistics(value: &[u8], room: &mut Sample, wants_lead: bool) -> Verdict {
+pub(super) fn by_statistics(
+    value: &[u8],
+    fallback: Option<Encoding>,
+    room: &mut Sample,
+    wants_lead: bool,
+) -> Verdict {
     let model: &Model = *MODEL;
     let first = encoding_rs::Encoding::ascii_valid_up_to(value);
     let limit = (value.len() / BYTES_PER_PLACE).clamp(MIN_PLACES, MAX_PLACES);
@@ -233,6 +249,13 @@ pub(super) fn by_statistics(value: &[u8], room: &mut Sample, wants_lead: bool) -
         (least, winner) = costs.best(0..costs.live);
     }
 
+    let to_beat = fallback.map_or(u32::MAX, |other| fallback_cost(other, places.len() as u32));
+    if let Some(fallback) = fallback
+        && least > to_beat
+    {
+        return Verdict::leading(fallback, least - to_beat);
+    }
+
     let agreements = AGREEMENTS[usize::from(model.ranks[winner])].iter().zip(present);
     let same_text =
         agreements.fold(u64::MAX, |all, (ranks, present)| all & (ranks | !present as i8 as u64));
@@ -242,5 +265,5 @@ pub(super) fn by_statistics(value: &[u8], room: &mut Sample, wants_lead: bool) -
     }
     let rivals = costs.sums[..costs.live].iter().zip(model.ranks);
     let rival = rivals.filter(|(_, rank)| same_text >> rank & 1 == 0).map(|(&sum, _)| sum).min();
-    Verdict::leading(encoding, rival.unwrap_or(u32::MAX) - least)
+    Verdict::leading(encoding, rival.unwrap_or(u32::MAX).min(to_beat) - least)
 }

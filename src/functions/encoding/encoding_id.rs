@@ -15,9 +15,10 @@ pub(crate) static ENCODING_ID: Scalar = Scalar {
                 takes: Takes::Name { default: "auto" },
                 description: "`'auto'` goes by certain evidence first, such as a byte-order mark \
                     or valid UTF-8. Otherwise it gives the encoding in which the bytes are \
-                    likeliest as text of some language, or `binary`. `'histogram'` is the compact \
-                    rule of vyre's `encodex`, for those who depend on it; it ignores byte order \
-                    and is often wrong. The method may differ per row.",
+                    likeliest as text of some language, or `binary`. UTF-8 with a few bad bytes is \
+                    `utf-8`, with a confidence below 1. `'histogram'` is the compact rule of \
+                    vyre's `encodex`, for those who depend on it; it ignores byte order and is \
+                    often wrong. The method may differ per row.",
             },
         ],
         runs: Runs::OnEitherDevice,

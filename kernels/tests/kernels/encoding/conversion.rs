@@ -7,7 +7,7 @@ use bytefusion_kernels::encoding::{
 use bytefusion_kernels::{Choice, Error, Executor};
 use proptest::prelude::*;
 
-use super::texts::{encode, texts};
+use super::texts::{TEXTS, encode};
 use super::{detect, strings};
 use crate::columns::*;
 use crate::{executor, options};
@@ -37,7 +37,7 @@ fn ids_never_change() {
         windows-1250 windows-1251 windows-1253 windows-1254 windows-1255 windows-1256 windows-1257 \
         windows-1258 x-mac-cyrillic gbk gb18030 big5 euc-jp iso-2022-jp shift_jis euc-kr \
         cp437 cp737 cp775 cp850 cp852 cp855 cp857 cp862 cp865 cp037 cp500 mac-latin2 mac-greek \
-        mac-turkish mac-iceland mac-croatian mac-romanian mac-arabic mac-farsi";
+        mac-turkish mac-iceland mac-croatian mac-romanian mac-arabic mac-farsi cesu-8";
     let pinned: Vec<_> = (0..).zip(pinned.split(' ')).chain([(255, "binary")]).collect();
     let found: Vec<_> = Encoding::all().map(|encoding| (encoding.id(), encoding.name())).collect();
     assert_eq!(found, pinned);
@@ -71,6 +71,7 @@ fn names_and_aliases_parse_and_never_contradict_the_encoding_standard() {
         ("x_euc_jp", "euc-jp"),
         ("utf_16_le", "utf-16le"),
         ("utf8", "utf-8"),
+        ("CESU8", "cesu-8"),
     ];
     assert_eq!(labels.map(|(label, _)| named(label).name()), labels.map(|(_, name)| name));
     for label in ["", "klingon", "iso-2022-kr", "x-user-defined"] {
@@ -81,21 +82,32 @@ fn names_and_aliases_parse_and_never_contradict_the_encoding_standard() {
 
 #[test]
 fn long_text_comes_back_whole_from_its_own_encoding() {
-    let texts = texts();
     let long: Vec<_> =
-        texts.iter().map(|text| Some(format!("a{}", text.text.repeat(700)))).collect();
+        TEXTS.iter().map(|text| Some(format!("a{}", text.text.repeat(700)))).collect();
     let values =
-        texts.iter().zip(long.iter().flatten()).map(|(text, long)| encode(long, text.encoding));
-    let encodings: Vec<_> = texts.iter().map(|text| given(text.encoding)).collect();
+        TEXTS.iter().zip(long.iter().flatten()).map(|(text, long)| encode(long, text.encoding));
+    let encodings: Vec<_> = TEXTS.iter().map(|text| given(text.encoding)).collect();
     assert!(convert(&binary(values), Choice::Each(&encodings)) == [long.clone(), long]);
 }
 
 #[test]
+fn a_surrogate_pair_is_joined_wherever_a_chunk_ends() {
+    let texts: Vec<_> = (8180..8200).map(|at| Some(format!("{}한🚲\0é", "a".repeat(at)))).collect();
+    let values = binary(texts.iter().flatten().map(|text| encode(text, "cesu-8")));
+    assert!(convert(&values, Source::Detected) == [texts.clone(), texts]);
+}
+
+#[test]
 fn marks_are_dropped_and_bad_sequences_replaced() {
-    let cases: [(&str, &[u8], &str); 15] = [
+    let cases: [(&str, &[u8], &str); 20] = [
         ("utf-8", b"\xef\xbb\xbfa", "a"),
         ("utf-8", b"\xef\xbb\xbf\xef\xbb\xbf", "\u{feff}"),
         ("utf-8", b"a\xc0\xafb\xe2\x82", "a��b�"),
+        ("cesu-8", b"\xef\xbb\xbf\xed\xa0\xbd\xed\xba\xb2\xc0\x80", "🚲\0"),
+        ("cesu-8", b"\xf0\x9f\x9a\xb2\xed\xaf\xbf\xed\xbf\xbf", "🚲\u{10ffff}"),
+        ("cesu-8", b"\xe2\x82\xed\xa0\x80\xed\xb0\x80\xc0\xaf", "�\u{10000}��"),
+        ("cesu-8", b"a\xed\xa0\xbdb\xed\xba\xb2", "a���b���"),
+        ("utf-8", b"\xed\xa0\xbd\xed\xba\xb2", "������"),
         ("utf-16", b"\xfe\xff\0a", "a"),
         ("utf-16le", b"\xff\xfe\0\0", "\0"),
         ("utf-16le", b"\0\xd8a\0b", "�a�"),

@@ -1,17 +1,14 @@
 use std::collections::BTreeSet;
-use std::sync::LazyLock;
 
 use arrow_array::types::Float64Type;
 use bytefusion_kernels::encoding::{Method, Source, encoding_confidence, to_utf8};
 use bytefusion_kernels::{Device, Executor};
 use proptest::prelude::*;
 
-use super::texts::{Text, encode, texts};
-use super::{detect, reference, strings};
+use super::texts::{TEXTS, encode};
+use super::{detect, flaws, reference, strings};
 use crate::columns::*;
 use crate::{executor, options};
-
-static TEXTS: LazyLock<Vec<Text>> = LazyLock::new(texts);
 
 /// Text in some encoding, perhaps with a mark, a cut or a changed byte: the values on which the
 /// rules turn.
@@ -35,6 +32,7 @@ fn unicode(random: &mut Random, characters: usize) -> Vec<u8> {
         2 => text.chars().flat_map(|c| u32::from(c).to_le_bytes()).collect(),
         3 => text.chars().flat_map(|c| u32::from(c).to_be_bytes()).collect(),
         4 => text.chars().map(|c| c as u8).collect(),
+        5 => encode(&text, "cesu-8"),
         _ => text.into_bytes(),
     };
     const EDGES: &[u8] = b"\0\x7f\x80\x8f\x90\x9f\xa0\xbf\xc0\xc1\xc2\xd8\xdc\xe0\xed\xf0\xf4\xf5";
@@ -77,7 +75,7 @@ fn generated(make: fn(&mut Random, usize) -> Vec<u8>) -> impl Strategy<Value = R
 }
 
 /// Has no reference, so the device under test is compared with the CPU.
-fn check_confidence(values: &[Vec<u8>]) -> Vec<f64> {
+pub fn check_confidence(values: &[Vec<u8>]) -> Vec<f64> {
     let mut on_cpu = options();
     on_cpu.device = Device::Cpu;
     let found = encoding_confidence(&mut executor(), &binary(values)).unwrap();
@@ -90,7 +88,7 @@ proptest! {
 
     #[test]
     fn both_methods_match_the_reference(
-        rows in prop_oneof![rows(), generated(unicode), generated(legacy)]
+        rows in prop_oneof![rows(), generated(unicode), generated(legacy), generated(flaws::near_a_rule)]
     ) {
         let auto = expected(&rows, reference::auto);
         let by_histogram = expected(&rows, reference::by_histogram);
@@ -104,7 +102,7 @@ proptest! {
 }
 
 /// Returns the different answers.
-fn check_against_the_reference(values: &[Vec<u8>]) -> BTreeSet<&'static str> {
+pub fn check_against_the_reference(values: &[Vec<u8>]) -> BTreeSet<&'static str> {
     let found = detect(&binary(values), Method::Auto);
     for (value, found) in values.iter().zip(&found) {
         assert_eq!(*found, Some(reference::auto(value)), "{:02x?}", &value[..value.len().min(400)]);
@@ -118,7 +116,8 @@ fn short_values_near_every_rule_match_the_reference() {
     let mut random = Random(5);
     let values: Vec<_> = (0..100_000).map(|row| unicode(&mut random, row % 24)).collect();
     let found = check_against_the_reference(&values);
-    let wanted = "ascii utf-8 utf-16le utf-16be utf-32le utf-32be iso-2022-jp windows-1252 binary";
+    let wanted = "ascii utf-8 cesu-8 utf-16le utf-16be utf-32le utf-32be iso-2022-jp windows-1252 \
+        binary";
     assert!(wanted.split(' ').all(|name| found.contains(name)), "{found:?}");
 }
 
@@ -189,9 +188,8 @@ fn one_bad_byte_is_found_anywhere_in_a_long_value() {
     let places = (16_375..16_395).chain([0, valid.len() - 1]);
     let spoiled = places.map(|at| [&valid[..at], b"\xff", &valid[at + 1..]].concat());
     for value in spoiled {
-        let found = detect(&binary([&valid, &value]), Method::Auto);
-        assert_eq!(found[0], Some("utf-8"));
-        assert_ne!(found[1], Some("utf-8"));
+        assert_eq!(detect(&binary([&valid, &value]), Method::Auto), [Some("utf-8"); 2]);
+        assert_eq!(check_confidence(&[valid.clone(), value]), [1.0, 0.999]);
     }
 }
 
@@ -221,13 +219,6 @@ fn a_field_padded_with_nuls_is_text_and_erased_flash_is_not() {
     let values: [&[u8]; 3] = [b"M\xfcller\0\0\0\0", b"M\xfcller\0\0\0.", &[0xff; 32]];
     let wanted = ["windows-1252", "binary", "binary"];
     assert_eq!(detect(&binary(values), Method::Auto), wanted.map(Some));
-}
-
-#[test]
-fn damaged_utf8_gets_the_lowest_confidence() {
-    let [latin, russian] = ["déjà vu ", "привет "].map(|word| word.repeat(3000).into_bytes());
-    let values = [[&latin[..99], b"\xff"].concat(), russian[1..].to_vec(), russian[1..99].to_vec()];
-    assert_eq!(check_confidence(&values), [0.4; 3]);
 }
 
 #[test]

@@ -1,5 +1,7 @@
 mod conversion;
 mod detection;
+mod flaws;
+mod frames;
 mod outside;
 mod reference;
 mod texts;

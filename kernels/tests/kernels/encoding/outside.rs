@@ -69,8 +69,10 @@ print(json.dumps([table(names) for names in sys.argv[1:]]))
 #[test]
 #[ignore = "needs Python"]
 fn python_knows_every_name_and_agrees_on_the_pages_outside_the_encoding_standard() {
-    // This one is iso-8859-8 with another text direction, and the detector never gives it.
-    let is_wanted = |encoding: &Encoding| !["iso-8859-8-i", "binary"].contains(&encoding.name());
+    // The first is iso-8859-8 with another text direction, and the detector never gives it. The
+    // second has its name from IANA, and Python has no codec for it.
+    let lacking = ["iso-8859-8-i", "cesu-8", "binary"];
+    let is_wanted = |encoding: &Encoding| !lacking.contains(&encoding.name());
     let encodings: Vec<_> = Encoding::all().filter(is_wanted).collect();
     let names = encodings.iter().map(|encoding| {
         [encoding.name()].into_iter().chain(encoding.aliases()).collect::<Vec<_>>().join(" ")

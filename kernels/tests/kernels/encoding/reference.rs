@@ -1,5 +1,6 @@
 //! The two methods as `docs/encodings.md` states them, one candidate and one byte at a time.
 
+use std::ops::Range;
 use std::sync::LazyLock;
 
 use bytefusion_kernels::encoding::Encoding;
@@ -62,6 +63,10 @@ fn is_control(code: u32) -> bool {
     matches!(code, 0..=8 | 14..=26 | 28..=31)
 }
 
+fn count_controls(value: &[u8]) -> usize {
+    value.iter().filter(|&&byte| is_control(byte.into())).count()
+}
+
 fn padding(value: &[u8]) -> usize {
     value.iter().rev().take(256).take_while(|&&byte| byte == 0).count()
 }
@@ -120,6 +125,128 @@ fn common_utf16(value: &[u8]) -> Option<&'static str> {
     wide_text(value, 2, big).filter(|_| is_cheap).map(|_| if big { "utf-16be" } else { "utf-16le" })
 }
 
+/// The fixed Huffman codes of RFC 1951 as digits, each with its symbol.
+static FIXED_CODES: LazyLock<Vec<(String, usize)>> = LazyLock::new(|| {
+    let ranges = [(0..144, 0x30, 8), (144..256, 0x190, 9), (256..280, 0, 7), (280..288, 0xc0, 8)];
+    let codes = |(symbols, first, bits): (Range<usize>, usize, usize)| {
+        symbols.zip(first..).map(move |(symbol, code)| (format!("{code:0bits$b}"), symbol))
+    };
+    ranges.into_iter().flat_map(codes).collect()
+});
+
+/// `None` where the bits run out.
+fn is_zlib(value: &[u8]) -> Option<bool> {
+    let header = u16::from_be_bytes(*value.first_chunk()?);
+    (header & 0x8f20 == 0x0800 && header % 31 == 0).then_some(())?;
+    let digits: String =
+        value.iter().take(256).map(|byte| format!("{:08b}", byte.reverse_bits())).collect();
+    let mut rest = &digits[16..];
+    loop {
+        let (block, codes) = rest.split_at_checked(3)?;
+        if block.ends_with("00") {
+            let lengths = &value[(digits.len() - codes.len()).div_ceil(8)..];
+            return lengths.first_chunk().map(|&[a, b, c, d]| [a, b] == [!c, !d]);
+        }
+        (block.ends_with("10") && value.len() <= 256).then_some(())?;
+        rest = codes;
+        loop {
+            let (code, symbol) = FIXED_CODES.iter().find(|(code, _)| rest.starts_with(code))?;
+            rest = &rest[code.len()..];
+            if *symbol == 256 {
+                break;
+            } else if *symbol > 256 {
+                let extra = |digits: &str, at| Some(usize::from(digits.as_bytes().get(at)? - b'0'));
+                rest = rest.get(extra("00000000111122223333444455550", symbol - 257)?..)?;
+                let distance = usize::from_str_radix(rest.get(..5)?, 2).ok().filter(|&d| d < 30)?;
+                rest = rest.get(5 + distance.saturating_sub(2) / 2..)?;
+            }
+        }
+        if block.starts_with('1') {
+            return Some(rest.len() / 8 == 4 && !rest[..rest.len() % 8].contains('1'));
+        }
+    }
+}
+
+fn is_frame(value: &[u8]) -> bool {
+    let magic = value.first_chunk().map(|&bytes| u32::from_le_bytes(bytes));
+    let starts: [&[u8]; 3] = [b"\x1f\x8b\x08", b"\xff\x06\0\0sNaP", b"\x82SNAPPY\0"];
+    matches!(magic, Some(0xfd2f_b528 | 0x184d_2204 | 0x184c_2102 | 0x184d_2a50..=0x184d_2a5f))
+        || starts.iter().any(|start| value.starts_with(start))
+        || is_zlib(value) == Some(true)
+}
+
+/// What a value is made of as UTF-8.
+#[derive(Default)]
+struct Pieces {
+    good: usize,
+    bad: usize,
+    pairs: usize,
+    nuls: usize,
+    is_cut: bool,
+}
+
+impl Pieces {
+    fn of(mut rest: &[u8]) -> Self {
+        let mut pieces = Self::default();
+        let surrogate = |bytes: &[u8], first| match *bytes {
+            [0xed, second, 0x80..=0xbf, ..] => second & 0xf0 == first,
+            _ => false,
+        };
+        while !rest.is_empty() {
+            let start = &rest[..rest.len().min(4)];
+            let mut length = 1;
+            if let Some(character) = start.utf8_chunks().next().unwrap().valid().chars().next() {
+                length = character.len_utf8();
+                pieces.good += usize::from(length > 1);
+            } else if surrogate(rest, 0xa0) && surrogate(&rest[3..], 0xb0) {
+                (pieces.pairs, length) = (pieces.pairs + 1, 6);
+            } else if rest.starts_with(b"\xc0\x80") {
+                (pieces.nuls, length) = (pieces.nuls + 1, 2);
+            } else if str::from_utf8(start).unwrap_err().error_len().is_none() {
+                (pieces.is_cut, length) = (true, rest.len());
+            } else {
+                pieces.bad += 1;
+            }
+            rest = &rest[length..];
+        }
+        pieces.good += 2 * pieces.pairs + 2 * pieces.nuls / 3;
+        pieces
+    }
+
+    fn name(&self) -> &'static str {
+        if self.pairs + self.nuls > 0 { "cesu-8" } else { "utf-8" }
+    }
+}
+
+/// The rules for a value that is neither valid nor mostly controls.
+fn flawed(value: &[u8]) -> &'static str {
+    let text = &value[..value.len() - padding(value)];
+    let is_dense = value.iter().filter(|byte| !byte.is_ascii()).count() * 5 >= value.len() * 3;
+    let is_noise = |strays: usize| strays >= 2 && strays * 16 > value.len() && !is_dense;
+    let has_header = text.len() > 10
+        && text[0] == 0
+        && !matches!(text[5..], [0x80..=0xbf, ..] | [0xed, 0xb0..=0xff, ..]);
+    let start = if has_header { 5 } else { 0 };
+    if !is_noise(count_controls(&text[start..])) {
+        let pieces = Pieces::of(&value[start..]);
+        let part = value.iter().take(3).take_while(|byte| (0x80..0xc0).contains(*byte)).count();
+        let (good, bad) = (pieces.good, pieces.bad - part.saturating_sub(1));
+        if (bad == 0 && (has_header || pieces.name() == "cesu-8")) || good >= (4 * bad).max(12) {
+            return pieces.name();
+        } else if good >= 2 && good > bad {
+            return by_statistics(value, Some(pieces.name()));
+        }
+    }
+    let strays =
+        count_controls(text) - text.iter().filter(|byte| [5, 0x15].contains(*byte)).count();
+    let has_many = strays >= 2 && strays * 32 > value.len();
+    let has_run = (0..text.len()).any(|at| value[at..].starts_with(&[0; 3]));
+    match is_noise(strays) || (has_many && has_run) {
+        true => "binary",
+        false => by_statistics(value, has_many.then_some("binary")),
+    }
+}
+
 pub fn auto(value: &[u8]) -> &'static str {
     match value {
         [0xff, 0xfe, 0, 0, ..] => return "utf-32le",
@@ -130,7 +257,10 @@ pub fn auto(value: &[u8]) -> &'static str {
         [0xfe, 0xff, ..] => return "utf-16be",
         _ => {}
     }
-    let controls = value.iter().filter(|&&byte| is_control(byte.into())).count();
+    if is_frame(value) {
+        return "binary";
+    }
+    let controls = count_controls(value);
     let shifts = value
         .windows(3)
         .any(|three| [b"\x1b$@", b"\x1b$B", b"\x1b(I"].iter().any(|shift| *shift == three));
@@ -149,22 +279,20 @@ pub fn auto(value: &[u8]) -> &'static str {
         return name;
     }
 
-    let is_utf8 = str::from_utf8(value).err().is_none_or(|error| {
-        let whole = str::from_utf8(&value[..error.valid_up_to()]).unwrap();
-        error.error_len().is_none() && whole.chars().filter(|c| !c.is_ascii()).count() >= 2
-    });
+    let pieces = Pieces::of(value);
+    let is_valid = pieces.bad == 0
+        && (!pieces.is_cut || pieces.good >= 2)
+        && (pieces.pairs > 0 || !matches!(pieces.nuls, 1 | 2));
     let is_text =
         controls * 2 <= value.len() || (controls == padding && value.len() - padding >= 3);
-    let strays =
-        controls - padding - value.iter().filter(|byte| [0x05, 0x15].contains(byte)).count();
-    if is_utf8 && is_text {
-        if value.is_ascii() { "ascii" } else { "utf-8" }
+    if is_valid && is_text {
+        if value.is_ascii() { "ascii" } else { pieces.name() }
     } else if let Some(name) = common_utf16(value) {
         name
-    } else if !is_text || (strays >= 2 && strays * 32 > value.len()) {
-        "binary"
+    } else if is_text {
+        flawed(value)
     } else {
-        by_statistics(value)
+        "binary"
     }
 }
 
@@ -213,7 +341,7 @@ fn profile_costs(value: &[u8], first: usize) -> Vec<usize> {
     costs.iter().map(|cost| (cost - costs.iter().min().unwrap()).min(40)).collect()
 }
 
-fn by_statistics(value: &[u8]) -> &'static str {
+fn by_statistics(value: &[u8], fallback: Option<&'static str>) -> &'static str {
     let first = value.iter().position(|byte| !byte.is_ascii()).unwrap();
     let limit = (value.len() / 4).clamp(64, 512);
     let reach = first..value.len().min(first + 65_536);
@@ -243,6 +371,16 @@ fn by_statistics(value: &[u8]) -> &'static str {
         {
             let presence = &MODEL.presence[byte * 256..];
             costs.iter_mut().zip(presence).for_each(|(cost, &once)| *cost += once as usize);
+        }
+    }
+
+    if let Some(fallback) = fallback {
+        let cost = match fallback {
+            "binary" => (32 * places.len()).saturating_sub(64),
+            _ => 26 * places.len() + 40,
+        };
+        if cost < costs[winner(&costs)] {
+            return fallback;
         }
     }
 

@@ -1,6 +1,7 @@
 //! Sentences that were written for these tests, in the encodings that sentences.tsv lists.
 
 use std::collections::HashMap;
+use std::sync::LazyLock;
 
 use arrow_array::LargeBinaryArray;
 use arrow_array::cast::AsArray;
@@ -22,12 +23,22 @@ pub fn characters(encoding: Encoding) -> Vec<String> {
     text.as_string_view().iter().map(|character| character.unwrap().into()).collect()
 }
 
+fn as_java_writes(unit: u16) -> Vec<u8> {
+    let six_bits = |shift: u16| 0x80 | (unit >> shift & 0x3f) as u8;
+    match unit {
+        1..0x80 => vec![unit as u8],
+        0 | 0x80..0x800 => vec![0xc0 | (unit >> 6) as u8, six_bits(0)],
+        _ => vec![0xe0 | (unit >> 12) as u8, six_bits(6), six_bits(0)],
+    }
+}
+
 pub fn encode(text: &str, name: &str) -> Vec<u8> {
     match (name, encoding_rs::Encoding::for_label(name.as_bytes())) {
         ("utf-16le", _) => text.encode_utf16().flat_map(u16::to_le_bytes).collect(),
         ("utf-16be", _) => text.encode_utf16().flat_map(u16::to_be_bytes).collect(),
         ("utf-32le", _) => text.chars().flat_map(|c| u32::from(c).to_le_bytes()).collect(),
         ("utf-32be", _) => text.chars().flat_map(|c| u32::from(c).to_be_bytes()).collect(),
+        ("cesu-8", _) => text.encode_utf16().flat_map(as_java_writes).collect(),
         (_, Some(encoding)) => {
             let (bytes, _, is_lossy) = encoding.encode(text);
             assert!(!is_lossy, "{name} cannot hold {text}");
@@ -41,10 +52,10 @@ pub fn encode(text: &str, name: &str) -> Vec<u8> {
     }
 }
 
-pub fn texts() -> Vec<Text> {
+pub static TEXTS: LazyLock<Vec<Text>> = LazyLock::new(|| {
     let lines = include_str!("sentences.tsv").lines().map(|line| line.split_once('\t').unwrap());
-    let each = |(names, text): (&'static str, _)| {
+    let each = |(names, text): (&'static str, &'static str)| {
         names.split(' ').map(move |encoding| Text { encoding, text, bytes: encode(text, encoding) })
     };
     lines.flat_map(each).collect()
-}
+});
