@@ -6,7 +6,7 @@ CREATE VIEW payloads AS
 SELECT name, coalesce(try_snappy_decode(payload), payload) AS body, NULL AS declared
 FROM 'sql/sample.parquet'
 UNION ALL
-SELECT column1, arrow_cast(column2, 'BinaryView'), column3 FROM (VALUES
+SELECT column1, column2, column3 FROM (VALUES
     ('order-cz', x'44ec6b756a656d65207a612056619a69206f626a65646ee1766b75', NULL),
     ('order-jp', x'82b2928d95b682a082e882aa82c682a482b282b482a282dc82b7', NULL),
     ('order-ru', x'f3d0c1d3c9c2cf20dac120dac1cbc1da', NULL),

@@ -4,13 +4,13 @@
 --   CREATE VIEW dump AS SELECT "offset", value FROM 'dump/*.parquet';
 CREATE TABLE dump AS
 SELECT n AS "offset",
-       CASE WHEN n = 500 THEN arrow_cast(x'82534e4150505900000000010000000100000040c801', 'BinaryView')
-            WHEN n = 700 THEN arrow_cast(x'ff060000734e6150705901060000000000007b7d', 'BinaryView')
+       CASE WHEN n = 500 THEN x'82534e4150505900000000010000000100000040c801'
+            WHEN n = 700 THEN x'ff060000734e6150705901060000000000007b7d'
             WHEN n % 100 = 99 THEN NULL
             WHEN n % 4 = 0 THEN snappy_encode(json, 'xerial')
             WHEN n % 4 = 1 THEN snappy_encode(json, 'raw')
             WHEN n % 8 = 2 THEN snappy_encode(json, 'framed')
-            ELSE arrow_cast(json, 'BinaryView')
+            ELSE CAST(json AS BYTEA)
        END AS value
 FROM (SELECT value AS n, '{"order":' || value || ',"items":[' || repeat('"tea",', value % 40) || '"cup"]}' AS json
       FROM range(1000));

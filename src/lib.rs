@@ -58,7 +58,10 @@ pub fn register_all(ctx: &SessionContext) -> Result<()> {
 /// Like [`register_all`], with the given settings.
 pub fn register(ctx: &SessionContext, settings: Settings) -> Result<()> {
     SessionOptions::install(ctx.state_ref().write().config_mut(), settings.clone());
-    for function in functions::scalars() {
+    let known = ctx.state_ref().read().scalar_functions().clone();
+    for function in
+        known.values().filter_map(functions::taking_any_bytes).chain(functions::scalars())
+    {
         ctx.register_udf(function);
     }
     for function in functions::aggregates() {
@@ -93,8 +96,11 @@ pub trait WithBytefusion: sealed::Sealed {
 impl WithBytefusion for SessionStateBuilder {
     fn with_bytefusion(mut self, settings: Settings) -> Self {
         SessionOptions::install(self.config().get_or_insert_default(), settings.clone());
-        let scalars = functions::scalars().map(Arc::new);
-        self.scalar_functions().get_or_insert_default().extend(scalars);
+        let scalars = self.scalar_functions().get_or_insert_default();
+        for known in scalars.iter_mut() {
+            *known = functions::taking_any_bytes(known).map_or(Arc::clone(known), Arc::new);
+        }
+        scalars.extend(functions::scalars().map(Arc::new));
         let aggregates = functions::aggregates().map(Arc::new);
         self.aggregate_functions().get_or_insert_default().extend(aggregates);
         let tables = table_functions(&settings).map(|(name, function)| {

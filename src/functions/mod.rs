@@ -12,6 +12,7 @@ mod adapter;
 mod bits;
 mod bytes;
 mod encoding;
+mod first_not_null;
 mod fused;
 mod members;
 mod sketch;
@@ -21,6 +22,7 @@ use datafusion::logical_expr::{AggregateUDF, Expr, ScalarUDF};
 
 use adapter::{Bindable, Scalar};
 pub(crate) use bits::HAMMING;
+pub(crate) use first_not_null::taking_any_bytes;
 #[cfg(feature = "parquet")]
 pub(crate) use fused::PagedCall;
 pub(crate) use fused::{Call, ProgramBuilder, is_fusible_aggregate, is_small, only_shrinks};
@@ -32,6 +34,10 @@ pub(crate) fn scalars() -> impl Iterator<Item = ScalarUDF> {
 
 pub(crate) fn aggregates() -> impl Iterator<Item = AggregateUDF> {
     aggregate_definitions().map(|aggregate| aggregate.bound(None))
+}
+
+pub(crate) fn is_scalar(function: &ScalarUDF) -> bool {
+    Scalar::of(function).is_some()
 }
 
 pub(crate) fn takes_constant(function: &ScalarUDF, index: usize) -> bool {

@@ -14,7 +14,7 @@ use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, Projection, Sca
 use datafusion::optimizer::AnalyzerRule;
 
 use super::computed::computed;
-use super::rebuilding::rebuilt;
+use super::rebuilding::{rebuilt, with_columns_of};
 use crate::functions::{is_small, only_shrinks};
 use crate::readers;
 use crate::session::SessionOptions;
@@ -81,12 +81,7 @@ fn move_calls(node: LogicalPlan, moved: &mut usize) -> Result<Transformed<Logica
     let read = |part: &Expr| {
         columns.iter().find(|(call, _)| call == part).map(|(_, column)| column.clone())
     };
-    let new = rebuilt(&node, input, read)?;
-    if new.schema() == node.schema() {
-        return Ok(Transformed::yes(new));
-    }
-    let old_columns = node.schema().columns().into_iter().map(Expr::Column).collect();
-    Ok(Transformed::yes(Projection(self::Projection::try_new(old_columns, Arc::new(new))?)))
+    with_columns_of(&node, rebuilt(&node, input, read)?).map(Transformed::yes)
 }
 
 /// DataFusion pushes a field of a struct column toward the scan, and fails on some projections on

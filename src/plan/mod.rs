@@ -3,11 +3,13 @@
 mod computed;
 mod dictionaries;
 mod early_calls;
+mod fixed_sizes;
 mod fusion;
 #[cfg_attr(not(feature = "parquet"), path = "pages/absent.rs")]
 mod pages;
 mod rebuilding;
 mod similarity;
+mod sort_keys;
 
 use std::sync::Arc;
 
@@ -17,8 +19,10 @@ use datafusion::physical_optimizer::PhysicalOptimizerRule;
 
 pub(crate) use computed::computed;
 use early_calls::EarlyCalls;
+use fixed_sizes::FixedSizes;
 use fusion::FusionRule;
 use similarity::{EarlyMeasures, SimilarityJoinRule};
+use sort_keys::SortKeys;
 
 /// Adds the rules that a builder lacks. The physical ones run after DataFusion's own, so they see
 /// which rows each call really gets, and their nodes keep the properties of those that they replace.
@@ -28,7 +32,9 @@ pub(crate) fn with_rules(mut builder: SessionStateBuilder) -> SessionStateBuilde
     if has_rules(&present) {
         return builder;
     }
+    builder.analyzer().get_or_insert_default().rules.insert(0, Arc::new(FixedSizes));
     let builder = builder
+        .with_analyzer_rule(Arc::new(SortKeys))
         .with_analyzer_rule(Arc::new(EarlyMeasures))
         .with_analyzer_rule(Arc::new(EarlyCalls));
     physical_rules().into_iter().fold(builder, SessionStateBuilder::with_physical_optimizer_rule)

@@ -1,11 +1,11 @@
-//! What both analyzer rules do to a node whose calls they have moved below it.
+//! What the analyzer rules do to a node whose calls they have moved below it.
 
 use std::sync::Arc;
 
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::error::Result;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
-use datafusion::logical_expr::{Expr, LogicalPlan, Window};
+use datafusion::logical_expr::{Expr, LogicalPlan, Projection, Window};
 
 /// `node` on a new input, with what `read` gives in place of an expression.
 pub(super) fn rebuilt(
@@ -33,4 +33,13 @@ pub(super) fn rebuilt(
         }
         _ => node.with_new_exprs(expressions, vec![input]),
     }
+}
+
+/// `new` without the columns that it has gained over `old`.
+pub(super) fn with_columns_of(old: &LogicalPlan, new: LogicalPlan) -> Result<LogicalPlan> {
+    if new.schema() == old.schema() {
+        return Ok(new);
+    }
+    let columns = old.schema().columns().into_iter().map(Expr::Column).collect();
+    Projection::try_new(columns, Arc::new(new)).map(LogicalPlan::Projection)
 }

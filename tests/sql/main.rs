@@ -16,6 +16,7 @@ mod reference;
 #[path = "../../kernels/tests/kernels/encoding/texts.rs"]
 mod texts;
 
+mod byte_types;
 mod devices;
 mod embedding;
 #[cfg(all(feature = "faults", feature = "parquet"))]
@@ -34,6 +35,7 @@ mod read_blob;
 mod read_records;
 mod runtime;
 mod slt;
+mod sort_keys;
 #[cfg(feature = "parquet")]
 mod workload;
 

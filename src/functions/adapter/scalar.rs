@@ -5,6 +5,7 @@ use datafusion::arrow::array::{ArrayRef, new_empty_array};
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
 use datafusion::common::{Column, ScalarValue, exec_err, plan_err};
 use datafusion::error::Result;
+use datafusion::logical_expr::interval_arithmetic::Interval;
 use datafusion::logical_expr::simplify::{ExprSimplifyResult, SimplifyContext};
 use datafusion::logical_expr::{
     ColumnarValue, Documentation, Expr, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF,
@@ -164,6 +165,12 @@ impl ScalarUDFImpl for Declared<Scalar> {
             Some(parameter) => plan_err!("{}: {parameter} must be a constant", self.name()),
             None => Ok(ExprSimplifyResult::Original(args)),
         }
+    }
+
+    /// DataFusion can order by a comparison only if the bounds of both sides have their type.
+    fn evaluate_bounds(&self, arguments: &[&Interval]) -> Result<Interval> {
+        let types: Vec<_> = arguments.iter().map(|bounds| bounds.data_type()).collect();
+        Interval::make_unbounded(&self.return_type(&types).unwrap_or(DataType::Null))
     }
 
     fn invoke_with_args(&self, args: ScalarFunctionArgs) -> Result<ColumnarValue> {
