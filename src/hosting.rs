@@ -8,7 +8,9 @@ use datafusion::logical_expr::{AggregateUDF, ScalarUDF};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::prelude::SessionConfig;
 
-pub use crate::readers::{File, ReaderCall, ReaderScan, Unit, check_kind, check_url, list};
+pub use crate::readers::{
+    File, ReaderCall, ReaderScan, Unit, check_kind, check_url, keeping_escaped_slashes, list,
+};
 pub use crate::stats::Total;
 
 use crate::session::SessionOptions;

@@ -19,6 +19,7 @@ use datafusion::error::Result;
 pub struct Settings {
     pub(crate) kernels: Options,
     pub(crate) skip_unreadable: bool,
+    pub(crate) follow_links: bool,
     fusion: bool,
     pub(crate) parquet_pages: bool,
     pub(crate) readers: bool,
@@ -31,6 +32,7 @@ impl Default for Settings {
         Self {
             kernels: Options::default(),
             skip_unreadable: false,
+            follow_links: true,
             fusion: true,
             parquet_pages: true,
             readers: true,
@@ -80,6 +82,12 @@ impl Settings {
     /// Whether readers warn about a file that they cannot read and go on. By default they fail.
     pub fn with_skip_unreadable(mut self, skip: bool) -> Self {
         self.skip_unreadable = skip;
+        self
+    }
+
+    /// Whether readers follow symbolic links inside a folder. By default they do.
+    pub fn with_follow_links(mut self, follow: bool) -> Self {
+        self.follow_links = follow;
         self
     }
 
@@ -148,7 +156,7 @@ struct Setting {
     set: fn(&mut Settings, &str) -> Result<(), String>,
 }
 
-const SETTINGS: [Setting; 7] = [
+const SETTINGS: [Setting; 8] = [
     Setting {
         name: "device",
         description: "`auto` uses the GPU where it is faster, and the CPU when there is none or it \
@@ -186,6 +194,12 @@ const SETTINGS: [Setting; 7] = [
             of failing with its name.",
         get: |settings| settings.skip_unreadable.to_string(),
         set: |settings, value| parse_switch(value).map(|skip| settings.skip_unreadable = skip),
+    },
+    Setting {
+        name: "follow_links",
+        description: "Whether readers follow symbolic links inside a folder.",
+        get: |settings| settings.follow_links.to_string(),
+        set: |settings, value| parse_switch(value).map(|follow| settings.follow_links = follow),
     },
     Setting {
         name: "max_output_bytes",

@@ -1,6 +1,7 @@
 //! Fetches listed files from their store.
 
-use std::io::{self, Read};
+use std::fs;
+use std::io::{self, Read, Result};
 use std::sync::Arc;
 
 use datafusion::arrow::buffer::Buffer;
@@ -8,8 +9,10 @@ use datafusion::common::runtime::SpawnedTask;
 use datafusion::execution::object_store::ObjectStoreUrl;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
-use object_store::{GetOptions, GetResultPayload, ObjectMeta, ObjectStore, ObjectStoreExt, Result};
+use object_store::{GetOptions, GetResultPayload, ObjectMeta, ObjectStore, ObjectStoreExt};
 use tokio::runtime::Handle;
+
+use super::disk;
 
 /// A larger object is fetched in ranges of this size. One request for all of it would be slower,
 /// and would run into the store's timeout.
@@ -19,6 +22,7 @@ const RANGES_AHEAD: usize = 4;
 #[derive(Clone)]
 pub(super) struct Files {
     store: Arc<dyn ObjectStore>,
+    is_disk: bool,
     has_ranges: bool,
 }
 
@@ -26,19 +30,24 @@ impl Files {
     pub fn new(store: Arc<dyn ObjectStore>, url: &ObjectStoreUrl) -> Self {
         // A local file needs none, and many web servers give none.
         let url: &url::Url = url.as_ref();
-        Self { store, has_ranges: !matches!(url.scheme(), "file" | "http" | "https") }
+        let has_ranges = !matches!(url.scheme(), "file" | "http" | "https");
+        Self { is_disk: disk::is_disk(store.as_ref()), store, has_ranges }
     }
 
     pub async fn whole(&self, file: &ObjectMeta) -> Result<Buffer> {
-        // This also keeps a scan from opening a named pipe, which would never answer.
         if file.size == 0 {
             return Ok(Buffer::default());
+        }
+        if self.is_disk {
+            let path = disk::path_of(&file.location);
+            let read = SpawnedTask::spawn_blocking(|| fs::read(path));
+            return Ok(read.await.map_err(io::Error::other)??.into());
         }
         let Some(mut ranges) = self.ranges(file) else {
             return Ok(self.store.get(&file.location).await?.bytes().await?.into());
         };
         let mut whole = Vec::new();
-        whole.try_reserve_exact(file.size as usize).map_err(failed)?;
+        whole.try_reserve_exact(file.size as usize)?;
         while let Some(range) = ranges.try_next().await? {
             whole.extend_from_slice(&range);
         }
@@ -50,11 +59,16 @@ impl Files {
         if file.size == 0 {
             return Ok(Box::new(io::empty()));
         }
+        if self.is_disk {
+            return Ok(Box::new(fs::File::open(disk::path_of(&file.location))?));
+        }
         let parts = match self.ranges(file) {
             Some(ranges) => ranges,
             None => match Handle::current().block_on(self.store.get(&file.location))?.payload {
                 GetResultPayload::File(file, _) => return Ok(Box::new(file)),
-                GetResultPayload::Stream(parts) => parts.map_ok(Buffer::from).fuse().boxed(),
+                GetResultPayload::Stream(parts) => {
+                    parts.map_ok(Buffer::from).err_into().fuse().boxed()
+                }
             },
         };
         Ok(Box::new(Download { parts, part: Buffer::default() }))
@@ -78,12 +92,8 @@ impl Files {
             )
         };
         let parts = starts.map(fetch).buffered(RANGES_AHEAD);
-        Some(parts.map(|part| Ok(part.map_err(failed)??.into())).boxed())
+        Some(parts.map(|part| Ok(part.map_err(io::Error::other)??.into())).boxed())
     }
-}
-
-fn failed(error: impl std::error::Error + Send + Sync + 'static) -> object_store::Error {
-    object_store::Error::Generic { store: "download", source: error.into() }
 }
 
 struct Download {

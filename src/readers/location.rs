@@ -1,5 +1,6 @@
 //! What the path given to a reader means.
 
+use std::ffi::OsString;
 use std::io::ErrorKind;
 use std::path::PathBuf;
 
@@ -21,16 +22,18 @@ pub(super) struct Location {
     folder: PathBuf,
 }
 
-/// A place in a store, and how the user spelled it.
+/// Where a listing starts.
 pub(super) struct Root {
-    pub path: Path,
+    /// A key in a store, or a local path that is absolute and has no links.
+    pub path: OsString,
+    is_local: bool,
+    /// As the user wrote it.
     spelling: String,
 }
 
-pub(super) struct Glob {
-    /// The folder before the first segment with a wildcard, if it may exist.
-    pub root: Option<Root>,
-    pub matcher: GlobMatcher,
+/// A glob from its first segment with a wildcard on.
+pub(super) struct Pattern {
+    pub files: GlobMatcher,
     /// A matcher for each level of subfolders on the way to the files, unless the pattern leaves
     /// their number open.
     pub folders: Option<Vec<GlobMatcher>>,
@@ -73,6 +76,17 @@ pub fn check_kind(local: &std::path::Path) -> Result<()> {
     }
 }
 
+/// To a web server, `a%2Fb` is not `a/b`, but a store's path has no escapes. So this escapes `%2F`
+/// once more, and it stays in the path. The hosts' client takes that off again as it sends it.
+pub fn keeping_escaped_slashes(url: &str) -> String {
+    let escaped = |part: &str| match part.trim_start_matches("25").get(..2) {
+        Some("2F" | "2f") => format!("%25{part}"),
+        _ => format!("%{part}"),
+    };
+    let mut parts = url.split('%');
+    parts.next().map(String::from).into_iter().chain(parts.map(escaped)).collect()
+}
+
 impl Location {
     pub fn parse(text: &str, folder: PathBuf) -> Result<Self> {
         if text.is_empty() {
@@ -96,13 +110,16 @@ impl Location {
         };
         let (host, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
         let scheme = scheme.to_ascii_lowercase();
+        let unescaped = |path: &str| {
+            let path = percent_decode_str(path).decode_utf8().map(String::from);
+            path.map_err(|_| plan_datafusion_err!("the escapes in '{text}' are not UTF-8"))
+        };
         let path = match scheme.as_str() {
-            "file" | "http" | "https" => percent_decode_str(path)
-                .decode_utf8()
-                .map_err(|_| plan_datafusion_err!("the escapes in '{text}' are not UTF-8"))?,
+            "file" => unescaped(path)?,
+            "http" | "https" => unescaped(&keeping_escaped_slashes(path))?,
             _ => path.into(),
         };
-        Ok(Self { origin: format!("{scheme}://{host}"), path: path.into_owned(), folder })
+        Ok(Self { origin: format!("{scheme}://{host}"), path, folder })
     }
 
     pub fn is_local(&self) -> bool {
@@ -130,8 +147,8 @@ impl Location {
         self.root(&self.path)
     }
 
-    /// The path taken as a glob, if it has a wildcard.
-    pub fn glob(&self) -> Result<Option<Glob>> {
+    /// The path taken as a glob, if it has a wildcard: its folder, if that may exist, and the rest.
+    pub fn glob(&self) -> Result<Option<(Option<Root>, Pattern)>> {
         let Some(wildcard) = self.path.find(['*', '?', '[', '{']) else {
             return Ok(None);
         };
@@ -145,34 +162,29 @@ impl Location {
         segments.pop();
         // A slash inside braces leaves a segment that does not compile.
         let folders = segments.into_iter().map(compile).collect::<Result<Vec<_>, _>>();
-        Ok(Some(Glob {
-            root: self.root(folder)?,
-            matcher: compile(pattern).map_err(|error| plan_datafusion_err!("{error}"))?,
+        let pattern = Pattern {
+            files: compile(pattern).map_err(|error| plan_datafusion_err!("{error}"))?,
             folders: folders.ok().filter(|_| !pattern.contains("**")),
-        }))
+        };
+        Ok(Some((self.root(folder)?, pattern)))
     }
 
     fn root(&self, path: &str) -> Result<Option<Root>> {
         let spelling = format!("{}{path}", self.origin);
-        let in_store = if self.is_local() {
-            let local = self.folder.join(if path.is_empty() { "." } else { path });
-            check_kind(&local)?;
-            // A store's paths are absolute and have no `..`.
-            match std::fs::canonicalize(local) {
-                Ok(absolute) => Path::from_absolute_path(absolute),
-                Err(error)
-                    if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) =>
-                {
-                    return Ok(None);
-                }
-                Err(error) => return plan_err!("cannot read '{spelling}': {error}"),
+        if !self.is_local() {
+            return Ok(Some(Root { path: path.into(), is_local: false, spelling }));
+        }
+        let local = self.folder.join(if path.is_empty() { "." } else { path });
+        check_kind(&local)?;
+        match std::fs::canonicalize(local) {
+            Ok(real) => Ok(Some(Root { path: real.into(), is_local: true, spelling })),
+            Err(error)
+                if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) =>
+            {
+                Ok(None)
             }
-        } else {
-            Path::parse(path)
-        };
-        let path =
-            in_store.map_err(|error| plan_datafusion_err!("cannot read '{spelling}': {error}"))?;
-        Ok(Some(Root { path, spelling }))
+            Err(error) => plan_err!("cannot read '{spelling}': {error}"),
+        }
     }
 }
 
@@ -183,16 +195,28 @@ impl std::fmt::Display for Location {
 }
 
 impl Root {
-    /// The part of `file`'s path below this root.
-    pub fn relative<'a>(&self, file: &'a Path) -> &'a str {
-        let file = file.as_ref();
-        file.strip_prefix(self.path.as_ref()).unwrap_or(file).trim_start_matches('/')
+    pub fn in_store(&self) -> Result<Path, object_store::path::Error> {
+        match self.is_local {
+            true => Path::from_absolute_path(&self.path),
+            false => Path::parse(self.path.to_string_lossy()),
+        }
     }
 
-    /// `file`'s name as the user would write it.
-    pub fn filename(&self, file: &Path) -> String {
-        let (root, relative) = (&self.spelling, self.relative(file));
+    /// The name that the user would write for a file at `relative` below this root.
+    pub fn filename(&self, relative: &str) -> String {
+        let root = &self.spelling;
         let joined = root.is_empty() || root.ends_with('/') || relative.is_empty();
         format!("{root}{}{relative}", if joined { "" } else { "/" })
+    }
+}
+
+impl Pattern {
+    /// Whether files in the folder at `relative` can match, given that those in its parent can.
+    pub fn may_enter(&self, relative: &std::path::Path) -> bool {
+        let Some(levels) = &self.folders else { return true };
+        let last = relative.iter().enumerate().last();
+        last.is_some_and(|(depth, name)| {
+            levels.get(depth).is_some_and(|level| level.is_match(name))
+        })
     }
 }

@@ -1,6 +1,7 @@
 //! Table functions that read files from any object store.
 
 mod blob;
+mod disk;
 mod download;
 mod listing;
 mod location;
@@ -22,7 +23,7 @@ use datafusion::error::Result;
 use datafusion::logical_expr::Expr;
 
 pub use listing::{File, list};
-pub use location::{check_kind, check_url};
+pub use location::{check_kind, check_url, keeping_escaped_slashes};
 pub use source::ReaderScan;
 pub(crate) use source::{is_blob_scan, is_scan, matches, taken_apart};
 pub use table::ReaderCall;

@@ -98,7 +98,7 @@ impl TableProvider for Table {
     ) -> Result<Arc<dyn ExecutionPlan>> {
         let (store_url, lister) =
             (self.location.store_url()?, Lister::new(session, &self.location)?);
-        let skip_unreadable = lister.skip_unreadable;
+        let skip_unreadable = lister.settings.skip_unreadable;
         let files = lister.files().await.map_err(|error| error.context(self.reader.name()))?;
         let work = self
             .reader

@@ -104,3 +104,32 @@ async fn equihash_puzzles_as_groups_of_interleaved_rows() {
     let sql = "SELECT xor_solve_agg(id, b, 5) FROM mixed GROUP BY puzzle ORDER BY puzzle";
     assert_eq!(lines(&ctx, sql).await, wanted);
 }
+
+/// Each case has files as hex, perhaps links, a query, and its rows with bytes as hex.
+#[cfg(unix)]
+#[tokio::test]
+#[ignore = "needs outside data"]
+async fn the_inputs_of_reported_faults() {
+    use serde_json::Value;
+
+    let cases = fs::read_to_string(folder("reports/cases.jsonl")).unwrap();
+    assert!(cases.lines().count() >= 12);
+    for line in cases.lines() {
+        let (case, dir) = (line.parse::<Value>().unwrap(), tempfile::TempDir::new().unwrap());
+        let entries = |key: &str| case[key].as_object().cloned().into_iter().flatten();
+        for (name, hex) in entries("files") {
+            let (path, hex) = (dir.path().join(name), hex.as_str().unwrap());
+            let byte = |at| u8::from_str_radix(&hex[at..at + 2], 16).unwrap();
+            fs::create_dir_all(path.parent().unwrap()).unwrap();
+            fs::write(path, (0..hex.len()).step_by(2).map(byte).collect::<Vec<_>>()).unwrap();
+        }
+        for (link, target) in entries("links") {
+            std::os::unix::fs::symlink(target.as_str().unwrap(), dir.path().join(link)).unwrap();
+        }
+        let sql = case["sql"].as_str().unwrap().replace("{dir}", dir.path().to_str().unwrap());
+        let mut json = datafusion::arrow::json::ArrayWriter::new(Vec::new());
+        json.write(&query(&session(), &sql).await).and_then(|()| json.finish()).unwrap();
+        let found: Value = serde_json::from_slice(&json.into_inner()).unwrap();
+        assert_eq!(found, case["expected"], "{}", case["id"]);
+    }
+}

@@ -128,22 +128,6 @@ async fn an_unreadable_file_is_named_or_skipped() {
     assert_eq!(run_without_b(&ctx, "content", "LIMIT 2").await, Ok(2));
 }
 
-#[cfg(unix)]
-#[tokio::test]
-async fn skipping_a_bad_entry_loses_no_other() {
-    let names: Vec<_> = (10..40).map(|number| number.to_string()).collect();
-    let folder = Folder::with(&names.iter().map(String::as_str).collect::<Vec<_>>());
-    folder.write("line\nbreak", b"no store can name this file");
-    std::os::unix::fs::symlink(folder.path(""), folder.path("loop")).unwrap();
-
-    let ctx = session();
-    assert!(error(&ctx, &contents_of(&folder.path(""))).await.contains("cannot list"));
-    query(&ctx, "SET bytefusion.skip_unreadable = true").await;
-    for path in ["", "*"] {
-        assert_eq!(lines(&ctx, &contents_of(&folder.path(path))).await, names);
-    }
-}
-
 #[tokio::test]
 async fn batches_are_bounded_in_bytes_and_spread_over_partitions() {
     let folder = Folder::with(&[]);
@@ -181,11 +165,13 @@ async fn the_stores_of_the_app_are_used() {
     assert_eq!(lines(&ctx, &sizes("")).await.len(), 3);
 }
 
-#[cfg(unix)]
 #[tokio::test]
-async fn a_glob_does_not_enter_folders_that_it_cannot_match() {
-    let folder = Folder::with(&["a/x.txt", "a/deep/line\nbreak"]);
-    assert_eq!(lines(&session(), &contents_of(&folder.path("*/x.txt"))).await, ["a/x.txt"]);
+async fn a_store_of_the_app_for_local_files_is_not_bypassed() {
+    let (folder, ctx) = (Folder::with(&["secret"]), session());
+    ctx.register_object_store(&"file://".parse().unwrap(), Arc::new(InMemory::new()));
+    for path in ["", "secret", "*"] {
+        assert!(error(&ctx, &contents_of(&folder.path(path))).await.contains("no file matches"));
+    }
 }
 
 #[tokio::test]
@@ -201,4 +187,90 @@ async fn a_filter_on_content_runs_inside_the_scan() {
     assert_eq!(lines(&ctx, &format!("SELECT size {from} > 0 LIMIT 2")).await, ["2", "2"]);
     let mean = format!("(SELECT avg(entropy(content)) {from} >= 0)");
     assert_eq!(lines(&ctx, &format!("SELECT count(*) {from} > {mean}")).await, ["2"]);
+}
+
+#[cfg(target_os = "linux")]
+mod odd_entries {
+    use std::ffi::OsStr;
+    use std::os::unix::ffi::OsStrExt;
+    use std::os::unix::fs::symlink;
+
+    use super::*;
+
+    impl Folder {
+        fn linked(self, links: &[(&str, &str)]) -> Self {
+            links.iter().for_each(|(link, target)| symlink(target, self.path(link)).unwrap());
+            self
+        }
+
+        async fn names(&self, ctx: &SessionContext, path: &str) -> Vec<String> {
+            let sql = format!("SELECT filename FROM read_blob('{}') ORDER BY 1", self.path(path));
+            lines(ctx, &sql).await.iter().map(|name| name.replace(&self.path(""), "")).collect()
+        }
+    }
+
+    #[tokio::test]
+    async fn every_regular_file_is_read_whatever_its_name() {
+        let names = [" ", "%2e%2E", "C|", "a\\b", "d#2/e\t", "line\nbreak", "report#1", "x%41?"];
+        let (folder, ctx) = (Folder::with(&names), session());
+        for name in names {
+            assert_eq!(lines(&ctx, &contents_of(&folder.path(name))).await, [name]);
+        }
+        for latin1 in [b"z\xe8", b"z\xe9"] {
+            fs::write(folder.0.path().join(OsStr::from_bytes(latin1)), "z").unwrap();
+        }
+        for path in ["", "**"] {
+            assert_eq!(
+                folder.names(&ctx, path).await,
+                [&names[..], &["z\\xe8", "z\\xe9"]].concat()
+            );
+            let contents = lines(&ctx, &contents_of(&folder.path(path))).await;
+            assert_eq!(contents, [&names[..], &["z", "z"]].concat());
+        }
+        folder.write("genome#7", b">id\nACGT\n");
+        let sql = format!("SELECT sequence FROM read_fasta('{}')", folder.path("g*"));
+        assert_eq!(lines(&ctx, &sql).await, ["ACGT"]);
+    }
+
+    #[tokio::test]
+    async fn nothing_else_is_listed() {
+        let links = [("broken", "none"), ("itself", "itself"), ("zero", "/dev/zero")];
+        let folder = Folder::with(&["file"]).linked(&links);
+        let made = std::process::Command::new("mkfifo").arg(folder.path("pipe")).status();
+        assert!(made.unwrap().success());
+        let _socket = std::os::unix::net::UnixListener::bind(folder.path("socket")).unwrap();
+        for path in ["", "*", "**/*"] {
+            assert_eq!(folder.names(&session(), path).await, ["file"]);
+        }
+    }
+
+    #[tokio::test]
+    async fn a_folder_in_a_loop_is_visited_once() {
+        let files = ["a/x", "b/y", "z"];
+        for links in [
+            &[("here", ".")][..],
+            &[("a/up", "..")],
+            &[("a/up", ".."), ("b/up", ".."), ("a/here", ".")],
+            &[("a/next", "../b"), ("b/next", "../a")],
+        ] {
+            let folder = Folder::with(&files).linked(links);
+            for path in ["", "**/?"] {
+                assert_eq!(folder.names(&session(), path).await, files, "{links:?}");
+            }
+        }
+        let folder = Folder::with(&files).linked(&[("a/up", "..")]);
+        assert_eq!(folder.names(&session(), "a").await, ["a/up/b/y", "a/up/z", "a/x"]);
+        assert_eq!(folder.names(&session(), "*/up/a/x").await, ["a/up/a/x"]);
+    }
+
+    #[tokio::test]
+    async fn links_inside_a_folder_are_followed_unless_that_is_turned_off() {
+        let folder = Folder::with(&["v2/x"]).linked(&[("latest", "v2"), ("y", "v2/x")]);
+        let ctx = session();
+        assert_eq!(folder.names(&ctx, "").await, ["latest/x", "v2/x", "y"]);
+        query(&ctx, "SET bytefusion.follow_links = false").await;
+        for (path, name) in [("", "v2/x"), ("*/x", "v2/x"), ("latest", "latest/x"), ("y", "y")] {
+            assert_eq!(folder.names(&ctx, path).await, [name]);
+        }
+    }
 }

@@ -28,6 +28,8 @@ fn variants(text: &str) -> Vec<Vec<u8>> {
     vec![
         text.into(),
         text.trim_end().into(),
+        text.replace('\n', "\r").into(),
+        text.replacen('\n', "\r", 2).replacen('\n', "\r\n", 1).into(),
         text.replace('\n', " \n").into(),
         format!("\n \n{}", text.replace('\n', "\n\n")).into(),
         gzip(marked.as_bytes()),
@@ -71,12 +73,14 @@ async fn sequences_read_the_same_however_they_are_saved() {
         let joined = format!("\u{feff}{clean}").repeat(2);
         assert_eq!(read(&ctx, joined, sql).await, RECORDS.repeat(2));
         let wrapped = clean.replace("ACGTACGTAC", "acgt\nACgt\nAC").replace("@IIII+", "@IIII\n+");
-        for content in [clean, &wrapped].into_iter().flat_map(variants) {
+        let commented = format!("# set 4 >x\n\n;@checked\n{clean}");
+        assert_eq!(read(&ctx, commented.repeat(2), sql).await, RECORDS.repeat(2));
+        for content in [clean, &wrapped, &commented].into_iter().flat_map(variants) {
             assert_eq!(read(&ctx, &content, sql).await, RECORDS, "{}", content.escape_ascii());
         }
     }
     assert_eq!(read(&ctx, b">caf\xe9\nAC GT*-\n", sql).await, ["café NULL ACGT*-"]);
-    for nothing in [&b""[..], b"\n\n", &gzip(b"")] {
+    for nothing in [&b""[..], b"\n\n", b"# none\r;at all", &gzip(b"")] {
         assert!(read(&ctx, nothing, sql).await.is_empty());
     }
 }
@@ -89,7 +93,7 @@ async fn bad_sequence_files_are_named_with_the_place() {
         (b"\n>a\nAC\n>b cut", "line 4: the file is cut off before this record's sequence"),
         (b">a\nAC\nGT>b\nAC\n", "line 3: a sequence cannot hold '>'"),
         (b">a\nAC\n\0\0\0", "line 3: a sequence cannot hold '\\x00'"),
-        (b">a\rAC\r>b\rGT\r\n\n", "line 1: lines end in CR alone"),
+        (b"# one\r>a\rAC\r\n>b\rG1\n", "line 5: a sequence cannot hold '1'"),
         (b"\xff\xfe>\0a\0", "it is UTF-16"),
         (b"@a\nACGT\n", "line 2: the file is cut off before the record's '+' line"),
         (b"@a\nACGTAC\n+\nI\n@b\nA\n+\nI\n", "line 4: the qualities do not match"),
@@ -185,7 +189,7 @@ async fn bad_sketch_files_are_named_with_the_place() {
         ("#len\t8\n1\t2\t3\t4", "line 2: #len is 8, but the line has 4 registers"),
         ("1\t2\t3\n", "line 1: not a sketch that can be read: buckets must be a power of two"),
         ("#k\t32\n1\t2\t3\t4\n", "k must be from 1 to 31, got 32"),
-        ("#k\t21\r1\t2\t3\t4\r", "line 1: lines end in CR alone"),
+        ("#k\t21\r1\t2\t3\r", "line 2: not a sketch"),
         ("#k\tmany\n", "line 1: #k is not a number"),
         ("1\tp\t3\t4\n", "line 1: field 2 is not a register"),
         ("1\t2\t@00\t4\n", "field 3 is not a register"),

@@ -51,7 +51,8 @@ pub async fn run(flags: Flags) -> Result<()> {
     let devices = devices.sql("SELECT * FROM bytefusion_devices()").await?.collect().await?;
     log::info!("the executor starts on {} with\n{}", flags.bind, pretty_format_batches(&devices)?);
 
-    let mut runtime = bytefusion_standalone::runtime();
+    // An executor lists no files, so it would not notice that a cached footer is stale.
+    let mut runtime = bytefusion_standalone::runtime().with_metadata_cache_limit(0);
     if let Some(folder) = &flags.work_dir {
         runtime = runtime.with_temp_file_path(folder);
     }

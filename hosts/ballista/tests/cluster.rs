@@ -137,7 +137,10 @@ fn alone(script: &str) -> String {
     let mut text = Vec::new();
     bytefusion_standalone::threads().unwrap().block_on(async {
         for sql in script.split(";\n").filter(|sql| !sql.trim().is_empty()) {
-            let batches = ctx.sql(sql).await.expect(sql).collect().await.expect(sql);
+            let statement = ctx.state().sql_to_statement(sql, &Default::default()).expect(sql);
+            let plan = bytefusion_standalone::plan(&ctx, statement).await.expect(sql);
+            let frame = ctx.execute_logical_plan(plan).await.expect(sql);
+            let batches = frame.collect().await.expect(sql);
             let mut writer = WriterBuilder::new().build(&mut text);
             batches.iter().for_each(|batch| writer.write(batch).unwrap());
         }
@@ -175,6 +178,22 @@ fn the_parquet_job_is_shared_and_fused() {
     assert_eq!(cluster.rows(&small), alone(&small));
     assert!(cluster.logs().contains("ParquetPagesExec"));
     assert!(cluster.rows(&format!("EXPLAIN ANALYZE {job}")).contains("output_rows"));
+}
+
+#[test]
+fn quoted_line_breaks_grouping_sets_and_mixed_bytes_are_as_in_one_process() {
+    let (cluster, folder) = (Cluster::start(&[]), TempDir::new().unwrap());
+    let file = folder.path().join("t.csv").display().to_string();
+    alone(&format!(
+        r"COPY (SELECT value % 500 AS g, value % 3 AS k, repeat(E'1,1,x\n', 100) AS s FROM range(30000)) TO '{file}'"
+    ));
+    let job = format!(
+        "SELECT g, k, count(*) AS n, max(ifnull(try_snappy_decode(s), x'ff')) AS b FROM '{file}'
+         WHERE k = 1 GROUP BY ROLLUP(g, k) ORDER BY k, g"
+    );
+    let found = cluster.rows(&job);
+    assert_eq!(found.lines().count(), 1 + 1001);
+    assert_eq!(found, alone(&job));
 }
 
 #[test]

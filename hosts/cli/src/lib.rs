@@ -8,6 +8,7 @@ mod progress;
 mod prompt;
 mod script;
 mod session;
+mod table;
 
 use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
@@ -113,10 +114,11 @@ fn reader_has_left(error: &DataFusionError) -> bool {
 }
 
 fn report(error: &DataFusionError) {
-    note(&format!("Error: {}", error.strip_backtrace()));
+    note(&format!("Error: {}", bytefusion_standalone::message(error)));
 }
 
 /// Writes a line that is not a result. Unlike `eprintln!`, it survives a closed standard error.
 fn note(text: &str) {
-    progress::above(|| drop(writeln!(io::stderr(), "{text}")));
+    let lines: Vec<_> = text.split('\n').map(table::visible).collect();
+    progress::above(|| drop(writeln!(io::stderr(), "{}", lines.join("\n"))));
 }

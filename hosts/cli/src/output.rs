@@ -7,7 +7,7 @@ use std::time::Instant;
 use datafusion::arrow::array::{ArrayRef, LargeStringArray, RecordBatch};
 use datafusion::arrow::util::display::{ArrayFormatter, FormatOptions};
 use datafusion::arrow::{csv, json};
-use datafusion::error::Result;
+use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::memory_pool::MemoryConsumer;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_plan::spill::get_record_batch_memory_size;
@@ -15,12 +15,16 @@ use datafusion_cli::print_format::PrintFormat;
 use datafusion_cli::print_options::{MaxRows, PrintOptions};
 use futures::TryStreamExt;
 
-use crate::{note, progress};
+use crate::{note, progress, table};
 
-/// Runs a statement to its end. One without columns, such as `SET`, prints nothing.
+const WIDTH_WITHOUT_TERMINAL: usize = 240;
+
+/// Runs a statement to its end. One without columns, such as `SET`, prints nothing. A table that
+/// `is_whole`, such as a plan, has all its rows and no cell cut short.
 pub async fn print(
     mut results: SendableRecordBatchStream,
     options: &PrintOptions,
+    is_whole: bool,
     task: &TaskContext,
     started: Instant,
 ) -> Result<()> {
@@ -30,7 +34,7 @@ pub async fn print(
     }
     let rows = match options.format {
         PrintFormat::Table | PrintFormat::Automatic => {
-            print_table(results, options.maxrows, task).await?
+            print_table(results, options.maxrows, is_whole, task).await?
         }
         PrintFormat::Csv => print_delimited(results, b',').await?,
         PrintFormat::Tsv => print_delimited(results, b'\t').await?,
@@ -53,7 +57,9 @@ fn flush(text: &mut Vec<u8>) -> Result<()> {
         progress::clear();
     }
     let mut stdout = io::stdout().lock();
-    stdout.write_all(text).and_then(|()| stdout.flush())?;
+    let written = stdout.write_all(text).and_then(|()| stdout.flush());
+    written
+        .map_err(|error| DataFusionError::from(error).context("cannot write to standard output"))?;
     text.clear();
     Ok(())
 }
@@ -61,8 +67,10 @@ fn flush(text: &mut Vec<u8>) -> Result<()> {
 async fn print_table(
     mut results: SendableRecordBatchStream,
     maxrows: MaxRows,
+    is_whole: bool,
     task: &TaskContext,
 ) -> Result<usize> {
+    let maxrows = if is_whole { MaxRows::Unlimited } else { maxrows };
     let shown = match maxrows {
         MaxRows::Limited(rows) => rows,
         MaxRows::Unlimited => usize::MAX,
@@ -78,17 +86,14 @@ async fn print_table(
         }
         rows += batch.num_rows();
     }
-    let mut text = Vec::new();
-    let format = &task.session_config().options().format;
-    PrintFormat::Table.print_batches(
-        &mut text,
-        results.schema(),
-        &batches,
-        MaxRows::Unlimited,
-        true,
-        format,
-    )?;
-    flush(&mut text)?;
+    let options = (&task.session_config().options().format).try_into()?;
+    let terminal = console::Term::stdout().size_checked().map(|(_, columns)| columns.into());
+    let width = (!is_whole).then(|| terminal.unwrap_or(WIDTH_WITHOUT_TERMINAL));
+    let table = table::format(&results.schema(), &batches, &options, width)?;
+    flush(&mut table.text.into())?;
+    if table.is_shortened {
+        note("Long values are cut short. Any other --format shows them whole.");
+    }
     if rows > shown {
         note(&format!(
             "Showing {shown} of {rows} rows. Use --maxrows or another --format for more."

@@ -19,7 +19,7 @@ use datafusion::sql::sqlparser::ast::Statement::ShowVariable;
 use datafusion_cli::exec::exec_from_commands;
 use datafusion_cli::object_storage::{StdinCarriesCommands, is_stdin_location};
 use datafusion_cli::pool_type::PoolType;
-use datafusion_cli::print_options::{MaxRows, PrintOptions};
+use datafusion_cli::print_options::PrintOptions;
 use parking_lot::Mutex;
 
 use crate::flags::Flags;
@@ -62,16 +62,13 @@ impl Session {
         let _progress = (!options.quiet).then(|| Progress::start(state.config_options()));
         let is_show = matches!(&statement, Statement::Statement(inner) if matches!(**inner, ShowVariable { .. }));
         let plan = standalone::plan(&self.ctx, statement).await?;
-        if is_show
+        let is_whole = is_show
             || matches!(
                 plan,
                 LogicalPlan::Explain(_) | LogicalPlan::Analyze(_) | LogicalPlan::DescribeTable(_)
-            )
-        {
-            options.maxrows = MaxRows::Unlimited;
-        }
+            );
         let results = self.ctx.execute_logical_plan(plan).await?.execute_stream().await?;
-        output::print(results, &options, &self.ctx.task_ctx(), started).await
+        output::print(results, &options, is_whole, &self.ctx.task_ctx(), started).await
     }
 }
 

@@ -22,7 +22,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 pyo3::create_exception!(bytefusion, Error, PyException, "A statement or a setting has failed.");
 
 fn raised(error: impl Into<DataFusionError>) -> PyErr {
-    Error::new_err(error.into().strip_backtrace())
+    Error::new_err(bytefusion_standalone::message(&error.into()))
 }
 
 /// The names of `settings` lack the prefix.

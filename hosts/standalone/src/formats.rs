@@ -6,6 +6,11 @@ use datafusion::datasource::listing::{ListingOptions, ListingTableConfig};
 use datafusion::error::Result;
 use datafusion::execution::SessionState;
 
+/// Such as `_SUCCESS`, `._a.parquet` or Spark's folder `_temporary`.
+pub(crate) fn is_marker(name: &str) -> bool {
+    name.starts_with(['_', '.']) && !name.contains('=')
+}
+
 #[derive(Debug, PartialEq)]
 pub(crate) struct Format {
     /// As after `STORED AS`.

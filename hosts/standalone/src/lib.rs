@@ -6,6 +6,8 @@
 mod cleanup;
 mod file_tables;
 mod formats;
+mod grouping_sets;
+mod hints;
 mod places;
 mod statements;
 mod stores;
@@ -16,12 +18,15 @@ use std::sync::Arc;
 use bytefusion::{Settings, WithBytefusion};
 use datafusion::error::Result;
 use datafusion::execution::SessionStateBuilder;
+use datafusion::execution::cache::cache_manager::CacheManagerConfig;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::prelude::{SessionConfig, SessionContext};
 use datafusion_cli::functions::ParquetMetadataFunc;
 use tokio::runtime::{Builder, Runtime};
 
 pub use cleanup::{clean_up, cleaned_up};
+use grouping_sets::OpaqueGroupingKeys;
+pub use hints::message;
 pub use statements::{HasStoreOptions, plan};
 use stores::Stores;
 use writes::AllOrNothing;
@@ -34,25 +39,34 @@ pub fn threads() -> Result<Runtime> {
 
 /// A runtime that opens an object store when a URL first names it.
 pub fn runtime() -> RuntimeEnvBuilder {
-    // A cached listing would hide the files that a later statement writes.
-    RuntimeEnvBuilder::new()
-        .with_object_store_registry(Arc::new(Stores::default()))
-        .with_object_list_cache_limit(0)
+    let stores = Stores::default();
+    // A cached listing would hide the files that a later statement writes, and cached statistics
+    // would outlast their file. They come from the footers, which the stores keep current.
+    let caches = CacheManagerConfig::default()
+        .with_list_files_cache_limit(0)
+        .with_file_statistics_cache_limit(0)
+        .with_file_metadata_cache(Some(stores.footers()));
+    RuntimeEnvBuilder::new().with_cache_manager(caches).with_object_store_registry(Arc::new(stores))
 }
 
 /// A session with every feature, given a [`runtime`].
 pub fn session(
-    config: SessionConfig,
+    mut config: SessionConfig,
     runtime: RuntimeEnvBuilder,
     settings: Settings,
 ) -> Result<SessionContext> {
+    // Otherwise DataFusion cuts a large CSV file at any line break, also at one inside quotes.
+    if std::env::var_os("DATAFUSION_CATALOG_NEWLINES_IN_VALUES").is_none() {
+        config.options_mut().catalog.newlines_in_values = true;
+    }
     let state = SessionStateBuilder::new_with_default_features()
         .with_config(config.with_information_schema(true))
         .with_runtime_env(runtime.build_arc()?)
+        .with_table_factory("CSV".into(), Arc::new(file_tables::CsvTables))
         .with_bytefusion(settings)
+        .with_analyzer_rule(Arc::new(OpaqueGroupingKeys))
         .with_physical_optimizer_rule(Arc::new(AllOrNothing));
     let ctx = SessionContext::new_with_state(state.build());
     ctx.register_udtf("parquet_metadata", Arc::new(ParquetMetadataFunc {}));
-    file_tables::enable(&ctx);
     Ok(ctx)
 }

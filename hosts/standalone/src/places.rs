@@ -2,7 +2,7 @@
 
 use std::path::{Path, absolute, is_separator};
 
-use bytefusion::hosting::check_url;
+use bytefusion::hosting::{check_url, keeping_escaped_slashes};
 use datafusion::common::plan_datafusion_err;
 use datafusion::datasource::listing::ListingTableUrl;
 use datafusion::error::Result;
@@ -19,8 +19,10 @@ pub(crate) fn is_glob(text: &str) -> bool {
 pub(crate) fn url_of(text: &str) -> Result<ListingTableUrl> {
     check_url(text)?;
     let Some((scheme, rest)) = text.split_once("://") else { return local(text) };
-    if ["file", "http", "https"].iter().any(|escaped| scheme.eq_ignore_ascii_case(escaped)) {
-        return ListingTableUrl::parse(text);
+    match scheme.to_ascii_lowercase().as_str() {
+        "file" => return ListingTableUrl::parse(text),
+        "http" | "https" => return ListingTableUrl::parse(keeping_escaped_slashes(text)),
+        _ => {}
     }
     let (bucket, key) = rest.split_once('/').unwrap_or((rest, ""));
     let store = Url::parse(&format!("{scheme}://{bucket}"));

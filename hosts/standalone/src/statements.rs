@@ -14,7 +14,7 @@ use datafusion_cli::catalog::substitute_tilde;
 
 use crate::formats::Format;
 use crate::places::{is_glob, url_of, url_of_file};
-use crate::{stores, writes};
+use crate::{file_tables, stores, writes};
 
 /// DataFusion copies and drops expressions by recursion, and a deeper one could exhaust the stack.
 const MAX_DEPTH: usize = 4096;
@@ -46,8 +46,8 @@ pub async fn plan(ctx: &SessionContext, mut statement: Statement) -> Result<Logi
         }
         _ => {}
     }
-    let plan = ctx.state().statement_to_plan(statement).await?;
-    writes::check_plan(&plan).map(|()| plan)
+    let state = file_tables::planning_state(ctx.state(), inner);
+    writes::planned(state.statement_to_plan(statement).await?)
 }
 
 /// Writes a file as `FROM` will read it, as far as the statement leaves that open.
@@ -70,7 +70,8 @@ fn configure(
     for place in places {
         let url = url_of(place)?;
         if !options.is_empty() {
-            ctx.register_object_store(url.as_ref(), stores::open(url.as_ref(), &options)?);
+            let footers = ctx.runtime_env().cache_manager.get_file_metadata_cache();
+            ctx.register_object_store(url.as_ref(), stores::open(url.as_ref(), &options, footers)?);
             ctx.state_ref().write().config_mut().set_extension(Arc::new(HasStoreOptions));
         }
     }
@@ -87,7 +88,7 @@ async fn locations(ctx: &SessionContext, place: String) -> Result<Vec<String>> {
     if !is_glob(&place) {
         return Ok(vec![url_of(&place)?.to_string()]);
     }
-    let (store, files) = hosting::list(&ctx.state(), &place).await?;
+    let (store, files) = hosting::list(&ctx.state(), &place, |_| true).await?;
     files.iter().map(|file| Ok(url_of_file(&store, &file.meta)?.to_string())).collect()
 }
 

@@ -1,13 +1,11 @@
 //! A file's text as a blocking reader, whatever it is compressed with.
 
-use std::io::{self, BufReader, Cursor, Read};
+use std::io::{self, Cursor, Read};
 
 use object_store::ObjectMeta;
 
 use super::formats::Text;
 use crate::readers::download::Files;
-
-const BUFFER_BYTES: usize = 256 << 10;
 
 /// Enough for the longest signature.
 const HEAD_BYTES: u64 = 6;
@@ -36,7 +34,7 @@ pub(super) fn open(files: &Files, file: &ObjectMeta) -> io::Result<Text> {
         }
         [0xef, 0xbb, 0xbf, rest @ ..] | rest => rest.to_vec(),
     };
-    Ok(Box::new(BufReader::with_capacity(BUFFER_BYTES, Cursor::new(head).chain(plain))))
+    Ok(Box::new(Cursor::new(head).chain(plain)))
 }
 
 fn split_head<R: Read>(mut input: R) -> io::Result<(Vec<u8>, R)> {

@@ -1,7 +1,11 @@
 //! The `bytefusion` command, as a shell runs it.
 
+mod clients;
+mod grouping;
 mod jobs;
+mod messages;
 mod scripts;
+mod server;
 mod stores;
 mod tables;
 #[cfg(unix)]

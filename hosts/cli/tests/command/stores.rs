@@ -17,10 +17,8 @@ fn endpoint(variable: &str) -> String {
     std::env::var(variable).expect("run this test under scripts/with-stores.sh")
 }
 
-/// The command with no credentials, and no way to look for any on the network.
 fn anonymous() -> Command {
-    let mut command = command();
-    command.env_clear().env("AWS_EC2_METADATA_DISABLED", "true").env("HOME", "/nonexistent");
+    let mut command = crate::server::isolated();
     command.env("AWS_ENDPOINT_URL", endpoint("BYTEFUSION_TEST_S3"));
     command
 }

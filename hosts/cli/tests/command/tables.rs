@@ -143,3 +143,65 @@ fn a_pipe_is_refused_and_not_waited_for() {
         assert!(message.contains("is a pipe or a device"), "{table}: {message}");
     }
 }
+
+#[test]
+fn line_breaks_inside_quotes_survive_in_a_large_csv_file() {
+    let folder = TempDir::new().unwrap();
+    for rows in [
+        "SELECT 1 AS i, repeat('x', 2000000) || chr(10) || '2,b' AS s",
+        r#"SELECT value AS i, E'a\r\n7,"b"\n' || repeat('x', 200) AS s FROM range(20000)"#,
+        r"SELECT value AS i, E'a\n' || repeat('x', 200) || '\' AS s FROM range(20000)",
+    ] {
+        let summary = "SELECT count(*) AS n, sum(i) AS i, sum(length(s)) AS s FROM";
+        let wanted = csv(&mut inside(&folder), &format!("{summary} ({rows})"));
+        csv(&mut inside(&folder), &format!("COPY ({rows}) TO 'n.csv'"));
+        let sql = format!(
+            "SET datafusion.execution.target_partitions = 7; {summary} 'n.csv';
+             CREATE EXTERNAL TABLE t STORED AS CSV LOCATION 'n.csv'; {summary} t"
+        );
+        assert_eq!(csv(&mut inside(&folder), &sql), wanted.repeat(2), "{rows}");
+    }
+}
+
+#[test]
+fn a_statement_that_makes_or_changes_a_table_never_means_a_path() {
+    let folder = folder_with(&[("results/1.csv", "n\n1\n"), ("r.csv", "n\n2\n")]);
+    let count = "SELECT count(*) AS n FROM results";
+    for (statements, wanted) in [
+        ("CREATE TABLE results (a BIGINT)", "n\n0\n"),
+        (
+            "CREATE TABLE IF NOT EXISTS Results (a BIGINT); INSERT INTO results VALUES (1), (2)",
+            "count\n2\nn\n2\n",
+        ),
+        ("CREATE VIEW results AS SELECT * FROM range(3)", "n\n3\n"),
+        ("SELECT * INTO results FROM range(4)", "n\n4\n"),
+        ("CREATE TABLE results AS SELECT * FROM results, range(5)", "n\n5\n"),
+        ("CREATE EXTERNAL TABLE results STORED AS CSV LOCATION 'r.csv'", "n\n1\n"),
+        ("DROP TABLE IF EXISTS results; CREATE TABLE \"none.csv\" (a INT)", "n\n1\n"),
+    ] {
+        assert_eq!(
+            csv(&mut inside(&folder), &format!("{statements}; {count}")),
+            wanted,
+            "{statements}"
+        );
+    }
+    for statement in [
+        "INSERT INTO results VALUES (1)",
+        "INSERT INTO 'results/' SELECT * FROM 'results/'",
+        "EXPLAIN ANALYZE INSERT INTO RESULTS VALUES (1)",
+        "UPDATE results SET n = 2",
+        "DELETE FROM results",
+    ] {
+        assert!(failure(&mut inside(&folder), statement).contains("not found"), "{statement}");
+    }
+    assert!(failure(&mut inside(&folder), "DROP TABLE results").contains("doesn't exist"));
+    assert_eq!(crate::files_below(folder.path()).len(), 2);
+}
+
+#[cfg(unix)]
+#[test]
+fn a_glob_passes_over_odd_names_unless_they_are_of_its_table() {
+    let folder = folder_with(&[("t/1.csv", "n\n1\n"), ("t/Icon\r", "x"), ("u/a\nb.csv", "n\n2\n")]);
+    assert_eq!(sum(&folder, "t/*"), 1);
+    assert_refused(&folder, "*/*.csv", r"'u/a\nb.csv' has a control character");
+}

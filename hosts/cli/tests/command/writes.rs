@@ -2,7 +2,7 @@
 
 use tempfile::TempDir;
 
-use crate::{csv, failure, files_below, inside};
+use crate::{csv, failure, files_below, finish, inside};
 
 /// Fails after many batches, by when a small buffer has long been handed to the store.
 pub const FAILING: &str = "SELECT value % 3 AS k, md5(value::TEXT) AS h,
@@ -52,21 +52,13 @@ fn when_one_file_cannot_be_published_the_others_are_taken_back() {
 #[test]
 fn a_null_partition_is_refused() {
     let folder = TempDir::new().unwrap();
-    for format in ["PARQUET", "CSV", "JSON"] {
+    for format in ["PARQUET", "CSV", "JSON", "ARROW"] {
         let sql = format!(
             "COPY (VALUES (1, 0), (2, NULL)) TO 'out/' STORED AS {format} PARTITIONED BY (column2)"
         );
         assert!(failure(&mut inside(&folder), &sql).contains("'column2' is NULL"));
         assert!(files_below(folder.path()).is_empty());
     }
-    let arrow = |k: &str| {
-        format!(
-            "COPY (SELECT 1 AS n, {k} AS k FROM (VALUES (0), (NULL))) TO 'out/' STORED AS ARROW PARTITIONED BY (k)"
-        )
-    };
-    assert!(failure(&mut inside(&folder), &arrow("column1")).contains("'k' of Arrow files"));
-    csv(&mut inside(&folder), &arrow("coalesce(column1, -1)"));
-    assert_eq!(files_below(folder.path()).len(), 2);
 }
 
 #[test]
@@ -94,5 +86,116 @@ fn an_interrupted_write_ends_the_command_and_leaves_no_file() {
         send(&child, signal);
         assert_eq!(child.wait().unwrap().signal(), Some(signal as i32));
         assert!(files_below(folder.path()).is_empty());
+    }
+}
+
+#[test]
+fn a_folder_with_data_gets_a_warning_or_is_overwritten() {
+    for (format, partitions) in
+        [("PARQUET", "PARTITIONED BY (k)"), ("CSV", ""), ("ARROW", "PARTITIONED BY (k)")]
+    {
+        let folder = TempDir::new().unwrap();
+        let copy = |query: &str, options: &str| {
+            let sql = format!("COPY ({query}) TO 'out/' STORED AS {format} {partitions} {options}");
+            finish(inside(&folder).args(["-q", "-c", &sql]), b"")
+        };
+        let assert_rows = |rows: usize| {
+            assert_eq!(
+                csv(&mut inside(&folder), "SELECT count(*) AS n FROM 'out/'"),
+                format!("n\n{rows}\n")
+            );
+        };
+        let three = "SELECT value AS k, 1 AS n FROM range(3)";
+        assert_eq!(copy(three, "").stderr, "");
+        assert!(copy(three, "").stderr.contains("already has data files"));
+        assert_eq!(copy(three, "OPTIONS (overwrite false)").stderr, "");
+        assert!(copy(three, "OPTIONS (overwrite yes)").stderr.contains("true or false"));
+        assert!(!copy(FAILING, "OPTIONS (overwrite true)").succeeded);
+        assert_rows(9);
+
+        let ending = format.to_lowercase();
+        let others = ["notes.txt".into(), "_SUCCESS".into(), format!("keep/x.{ending}")];
+        std::fs::create_dir(folder.path().join("out/keep")).unwrap();
+        others
+            .iter()
+            .for_each(|name| std::fs::write(folder.path().join("out").join(name), "").unwrap());
+        assert!(copy("SELECT * FROM 'out/' WHERE k = '1'", "OPTIONS (OVERWRITE TRUE)").succeeded);
+        assert_rows(3);
+        assert!(others.iter().all(|name| folder.path().join("out").join(name).exists()));
+        assert!(!folder.path().join("out/k=0").exists());
+    }
+}
+
+#[cfg(unix)]
+#[test]
+fn a_file_is_written_through_links_and_keeps_its_permissions() {
+    use std::os::unix::fs::{PermissionsExt, symlink};
+
+    for buffer in ["10", "100000000"] {
+        let folder = TempDir::new().unwrap();
+        let path = |name: &str| folder.path().join(name);
+        let mode = |name| path(name).metadata().unwrap().permissions().mode() & 0o777;
+        std::fs::write(path("plain"), "").unwrap();
+        symlink("real/data.csv", path("second")).unwrap();
+        symlink("second", path("first.csv")).unwrap();
+        let copy = |n: u8| {
+            let sql = format!(
+                "SET datafusion.execution.objectstore_writer_buffer_size = {buffer};
+                 COPY (SELECT {n} AS a_long_name) TO 'first.csv'"
+            );
+            csv(&mut inside(&folder), &sql);
+            assert_eq!(
+                std::fs::read_to_string(path("real/data.csv")).unwrap(),
+                format!("a_long_name\n{n}\n")
+            );
+        };
+        copy(1);
+        assert_eq!(mode("real/data.csv"), mode("plain"));
+        std::fs::set_permissions(path("real/data.csv"), PermissionsExt::from_mode(0o640)).unwrap();
+        copy(2);
+        assert_eq!(mode("real/data.csv"), 0o640);
+        assert!(path("first.csv").is_symlink() && path("second").is_symlink());
+        assert_eq!(files_below(&path("real")).len(), 1);
+    }
+}
+
+#[cfg(unix)]
+#[test]
+fn a_pipe_gets_all_rows_or_none() {
+    let folder = TempDir::new().unwrap();
+    let pipe = folder.path().join("pipe");
+    assert!(std::process::Command::new("mkfifo").arg(&pipe).status().unwrap().success());
+    let reader = std::thread::spawn(|| std::fs::read_to_string(pipe).unwrap());
+    failure(&mut inside(&folder), &format!("COPY ({FAILING}) TO 'pipe' STORED AS CSV"));
+    csv(&mut inside(&folder), "COPY (SELECT 7 AS n) TO 'pipe' STORED AS CSV");
+    assert_eq!(reader.join().unwrap(), "n\n7\n");
+    let sql = "COPY (SELECT 7 AS n) TO '/dev/stdout' STORED AS JSON";
+    assert_eq!(csv(&mut inside(&folder), sql), "{\"n\":7}\ncount\n1\n");
+}
+
+#[test]
+fn parquet_files_record_plain_types_and_their_order() {
+    use datafusion::parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
+
+    let folder = TempDir::new().unwrap();
+    let rows = "SELECT value AS n, to_utf8(value::TEXT) AS t, named_struct('l', [byte_slice(value::TEXT, 0)]) AS s FROM range(3)";
+    let sql = format!(
+        "COPY ({rows} ORDER BY n DESC) TO 'a.parquet';
+         COPY (SELECT 1 AS k, * FROM ({rows})) TO 'b/' STORED AS PARQUET PARTITIONED BY (k);
+         CREATE EXTERNAL TABLE c (n BIGINT, t TEXT) STORED AS PARQUET LOCATION 'c/';
+         INSERT INTO c SELECT n, t FROM 'a.parquet';
+         SELECT arrow_typeof(t) AS t, s FROM 'a.parquet' WHERE n = 2"
+    );
+    assert!(csv(&mut inside(&folder), &sql).ends_with("t,s\nUtf8View,{l: [32]}\n"));
+    let files = files_below(folder.path());
+    assert_eq!(files.len(), 3);
+    for path in files {
+        let file =
+            ParquetRecordBatchReaderBuilder::try_new(std::fs::File::open(&path).unwrap()).unwrap();
+        let schema = format!("{:?}", file.schema().fields());
+        assert!(schema.contains("Utf8") && !schema.contains("View"), "{schema}");
+        if path.ends_with("a.parquet") {
+            assert!(file.metadata().row_group(0).sorting_columns().unwrap()[0].descending);
+        }
     }
 }

@@ -1,58 +1,70 @@
 //! `FROM 'path'`, for a file, a folder or a glob in any store. DataFusion's own takes only local
 //! globs, and says of every failure that the table was not found.
 
+mod csv_columns;
 mod selection;
+mod target;
 
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytefusion::hosting;
 use datafusion::catalog::{DynamicFileCatalog, TableProvider, UrlTableFactory};
-use datafusion::common::{internal_datafusion_err, plan_err};
+use datafusion::common::plan_err;
 use datafusion::datasource::listing::{ListingTable, ListingTableConfig};
 use datafusion::error::Result;
 use datafusion::execution::SessionState;
 use datafusion::execution::object_store::ObjectStoreUrl;
-use datafusion::prelude::SessionContext;
+use datafusion::sql::parser::Statement;
+use datafusion::sql::planner::object_name_to_table_reference;
 use datafusion_cli::catalog::substitute_tilde;
 use futures::TryStreamExt;
 use object_store::{ObjectMeta, ObjectStoreExt};
-use parking_lot::RwLock;
 
-use crate::formats::Format;
+use crate::formats::{Format, is_marker};
 use crate::places::{is_glob, url_of, url_of_file};
-use selection::{Selection, is_marker};
+pub(crate) use csv_columns::CsvTables;
+use selection::Selection;
+use target::target_of;
 
-pub(crate) fn enable(ctx: &SessionContext) {
-    let catalogs = Arc::clone(ctx.state_ref().read().catalog_list());
-    let tables = Arc::new(FileTables(ctx.state_weak_ref()));
-    ctx.register_catalog_list(Arc::new(DynamicFileCatalog::new(catalogs, tables)));
+/// A state for planning `statement`, in which a name that it reads and that no table has is a path.
+/// The session itself knows no paths, so none is in the way when the statement makes its table.
+pub(crate) fn planning_state(mut state: SessionState, statement: &Statement) -> SessionState {
+    let normalize = state.config_options().sql_parser.enable_ident_normalization;
+    let target = target_of(statement)
+        .and_then(|name| object_name_to_table_reference(name.clone(), normalize).ok())
+        .map(|reference| reference.table().to_owned());
+    let tables = Arc::new(FileTables { state: state.clone(), target });
+    let catalogs = Arc::clone(state.catalog_list());
+    state.register_catalog_list(Arc::new(DynamicFileCatalog::new(catalogs, tables)));
+    state
 }
 
 #[derive(Debug)]
-struct FileTables(Weak<RwLock<SessionState>>);
+struct FileTables {
+    state: SessionState,
+    target: Option<String>,
+}
 
 #[async_trait]
 impl UrlTableFactory for FileTables {
     async fn try_new(&self, name: &str) -> Result<Option<Arc<dyn TableProvider>>> {
         hosting::check_url(name)?;
-        let state = self.0.upgrade().ok_or_else(|| internal_datafusion_err!("the session is gone"));
-        let state = state?.read().clone();
+        if self.target.as_deref() == Some(name) {
+            return Ok(None);
+        }
         let config = match is_glob(name) {
-            true => matching(&state, name).await,
-            false => at(&state, name).await,
+            true => matching(&self.state, name).await,
+            false => at(&self.state, name).await,
         };
-        // Every unknown name comes here, also that of a table yet to be created.
+        // Every unknown name comes here, also that of a table which is misspelled.
         let local = std::path::Path::new(name);
         let is_path = name.contains('/')
             || is_glob(name)
             || Format::of(name).is_some()
             || (name.contains('.') && local.exists());
         match config {
-            Ok(Some(config)) => {
-                let statistics = state.runtime_env().cache_manager.get_file_statistic_cache();
-                Ok(Some(Arc::new(ListingTable::try_new(config)?.with_cache(statistics))))
-            }
+            Ok(Some(config)) => Ok(Some(Arc::new(ListingTable::try_new(config)?))),
             Ok(None) if is_path => plan_err!(
                 "no Parquet, CSV, JSON or Arrow file matches '{name}'; files in subfolders need a \
                  glob with **, and other endings CREATE EXTERNAL TABLE"
@@ -110,7 +122,7 @@ async fn at(state: &SessionState, path: &str) -> Result<Option<ListingTableConfi
 
 /// The files of a glob, as the readers find them.
 async fn matching(state: &SessionState, glob: &str) -> Result<Option<ListingTableConfig>> {
-    let (store_url, found) = hosting::list(state, glob).await?;
+    let (store_url, found) = hosting::list(state, glob, |name| Format::of(name).is_some()).await?;
     let glob = substitute_tilde(glob.to_owned());
     // As in a shell, a wildcard takes such a name only after its first character.
     let is_spelled_out = |name: &str| {

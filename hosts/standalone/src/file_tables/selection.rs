@@ -12,12 +12,9 @@ use futures::{StreamExt, TryStreamExt, stream};
 use object_store::path::Path;
 use object_store::{ObjectMeta, ObjectStore};
 
+use super::csv_columns;
 use crate::formats::Format;
-
-/// Such as `_SUCCESS`, `._a.parquet` or Spark's folder `_temporary`.
-pub(super) fn is_marker(name: &str) -> bool {
-    name.starts_with(['_', '.']) && !name.contains('=')
-}
+use crate::hints;
 
 pub(super) struct Selection {
     pub format: Format,
@@ -76,13 +73,21 @@ impl Selection {
         self.check_headers(state, store, format).await?;
         // An empty file is here only if it was asked for by name, and has no columns.
         let files = if self.files[0].size == 0 { &[] } else { &self.files[..] };
-        let schema = format.infer_schema(state, store, files).await;
+        let schema = infer(state, store, format, files).await;
         if schema.is_err() && files.len() > 1 {
             for file in files.chunks(1) {
-                if let Err(own) = format.infer_schema(state, store, file).await {
+                if let Err(own) = infer(state, store, format, file).await {
                     return Err(own.context(format!("cannot read '{}'", file[0].location)));
                 }
             }
+        }
+        // With a wrong separator, a file has one column, or fails at its first decimal comma.
+        if let (Some(csv), [first, ..]) = (format.downcast_ref::<CsvFormat>(), files)
+            && !schema.as_ref().is_ok_and(|schema| schema.fields().len() > 1)
+            && let Ok([only]) = header(state, store, csv, first).await.as_deref()
+            && let Some(hint) = hints::for_only_column(only)
+        {
+            return schema.map_err(|error| error.context(&hint)).inspect(|_| log::warn!("{hint}"));
         }
         schema
     }
@@ -97,12 +102,8 @@ impl Selection {
         let Some(csv) = format.downcast_ref::<CsvFormat>().filter(|_| self.files.len() > 1) else {
             return Ok(());
         };
-        let csv =
-            &CsvFormat::default().with_options(csv.options().clone()).with_schema_infer_max_rec(1);
         let header = |place: usize| async move {
-            let schema = csv.infer_schema(state, store, &self.files[place..=place]).await?;
-            let names: Vec<_> = schema.fields().iter().map(|field| field.name().clone()).collect();
-            Ok::<_, DataFusionError>((place, names))
+            Ok::<_, DataFusionError>((place, header(state, store, csv, &self.files[place]).await?))
         };
         let (_, wanted) = header(0).await?;
         let at_once = state.config_options().execution.meta_fetch_concurrency;
@@ -117,4 +118,27 @@ impl Selection {
         }
         Ok(())
     }
+}
+
+async fn infer(
+    state: &SessionState,
+    store: &Arc<dyn ObjectStore>,
+    format: &dyn FileFormat,
+    files: &[ObjectMeta],
+) -> Result<SchemaRef> {
+    match format.downcast_ref() {
+        Some(csv) => csv_columns::infer(state, store, csv, files).await,
+        None => format.infer_schema(state, store, files).await,
+    }
+}
+
+async fn header(
+    state: &SessionState,
+    store: &Arc<dyn ObjectStore>,
+    csv: &CsvFormat,
+    file: &ObjectMeta,
+) -> Result<Vec<String>> {
+    let csv = CsvFormat::default().with_options(csv.options().clone()).with_schema_infer_max_rec(0);
+    let schema = csv_columns::infer(state, store, &csv, std::slice::from_ref(file)).await?;
+    Ok(schema.fields().iter().map(|field| field.name().clone()).collect())
 }

@@ -5,6 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use datafusion::execution::cache::cache_manager::FileMetadataCache;
 use futures::stream::{self, BoxStream};
 use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt};
 use object_store::path::Path;
@@ -15,6 +16,8 @@ use object_store::{
 use tokio::sync::{OnceCell, Semaphore};
 
 use super::clients::{Options, Service};
+use super::footers::Footers;
+use super::odd_keys;
 
 /// DataFusion asks about all files of a table at once, which would take a socket for each.
 const CONCURRENT_HEADS: usize = 64;
@@ -28,12 +31,19 @@ struct Shared {
     options: Options,
     client: OnceCell<Arc<dyn ObjectStore>>,
     heads: Semaphore,
+    footers: Footers,
 }
 
 impl Remote {
-    pub fn new(service: Service, origin: String, options: Options) -> Self {
+    pub fn new(
+        service: Service,
+        origin: String,
+        options: Options,
+        footers: Arc<FileMetadataCache>,
+    ) -> Self {
         let (client, heads) = (OnceCell::new(), Semaphore::new(CONCURRENT_HEADS));
-        Self(Arc::new(Shared { service, origin, options, client, heads }))
+        let footers = Footers::new(footers, service);
+        Self(Arc::new(Shared { service, origin, options, client, heads, footers }))
     }
 
     async fn client(&self) -> Result<&dyn ObjectStore> {
@@ -58,6 +68,9 @@ impl Remote {
         let Shared { service, origin, .. } = &*self.0;
         let cause = match error {
             Error::NotImplemented { .. } => return error,
+            Error::NotFound { path, .. } if odd_keys::is_mended(&path) => {
+                format!("the key '{path}' {}", odd_keys::WHY_UNREADABLE)
+            }
             Error::NotFound { path, source } => {
                 let source = described(source.as_ref()).into();
                 return Error::NotFound { path: format!("{origin}/{path}"), source };
@@ -124,8 +137,14 @@ impl ObjectStore for Remote {
     }
 
     async fn get_opts(&self, path: &Path, options: GetOptions) -> Result<GetResult> {
-        let _turn = if options.head { self.0.heads.acquire().await.ok() } else { None };
-        self.client().await?.get_opts(path, options).await.map_err(|error| self.explained(error))
+        let is_head = options.head;
+        let _turn = if is_head { self.0.heads.acquire().await.ok() } else { None };
+        let got = self.client().await?.get_opts(path, options).await;
+        let mut got = got.map_err(|error| self.explained(error))?;
+        if is_head {
+            self.0.footers.check(&mut got.meta);
+        }
+        Ok(got)
     }
 
     fn delete_stream(
@@ -136,16 +155,19 @@ impl ObjectStore for Remote {
     }
 
     fn list(&self, prefix: Option<&Path>) -> BoxStream<'static, Result<ObjectMeta>> {
-        let prefix = prefix.cloned();
-        self.streamed(move |client| client.list(prefix.as_ref()))
+        let (prefix, remote) = (prefix.cloned(), self.clone());
+        let checked = move |mut file| {
+            remote.0.footers.check(&mut file);
+            file
+        };
+        self.streamed(move |client| client.list(prefix.as_ref()).map_ok(checked).boxed())
     }
 
     async fn list_with_delimiter(&self, prefix: Option<&Path>) -> Result<ListResult> {
-        self.client()
-            .await?
-            .list_with_delimiter(prefix)
-            .await
-            .map_err(|error| self.explained(error))
+        let listed = self.client().await?.list_with_delimiter(prefix).await;
+        let mut listed = listed.map_err(|error| self.explained(error))?;
+        listed.objects.iter_mut().for_each(|file| self.0.footers.check(file));
+        Ok(listed)
     }
 
     async fn copy_opts(&self, from: &Path, to: &Path, options: CopyOptions) -> Result<()> {

@@ -3,6 +3,10 @@
 //! When a query fails, DataFusion's writers take that for the end of their rows, and finish files
 //! that look complete. Here they write to a store that holds each file's last step back.
 
+mod copy;
+mod disk;
+mod earlier;
+mod parquet;
 mod partitions;
 mod staged;
 
@@ -13,6 +17,10 @@ use async_trait::async_trait;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::datasource::file_format::csv::CsvSink;
+use datafusion::datasource::file_format::json::JsonSink;
+use datafusion::datasource::file_format::parquet::ParquetSink;
+use datafusion::datasource::physical_plan::{FileSink, FileSinkConfig};
 use datafusion::datasource::sink::{DataSink, DataSinkExec};
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::object_store::ObjectStoreRegistry;
@@ -25,8 +33,11 @@ use object_store::ObjectStore;
 use tokio::sync::oneshot;
 use url::Url;
 
-pub(crate) use partitions::check_plan;
-use staged::Staged;
+pub(crate) use copy::planned;
+use earlier::Earlier;
+use staged::{Place, Staged};
+
+const CONCURRENT_FILES: usize = 16;
 
 /// The rule that puts each sink behind a staging store.
 #[derive(Debug)]
@@ -38,15 +49,7 @@ impl PhysicalOptimizerRule for AllOrNothing {
         plan: Arc<dyn ExecutionPlan>,
         _: &ConfigOptions,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let wrap = |node: Arc<dyn ExecutionPlan>| {
-            let Some(old) = node.downcast_ref::<DataSinkExec>() else {
-                return Ok(Transformed::no(node));
-            };
-            let sink = Arc::new(Sink(old.clone()));
-            let new = DataSinkExec::new(Arc::clone(old.input()), sink, old.sort_order().clone());
-            Ok(Transformed::yes(Arc::new(new) as _))
-        };
-        plan.transform_up(wrap).data()
+        plan.transform_up(|node| guarded(node, None, Earlier::Kept)).data()
     }
 
     fn name(&self) -> &str {
@@ -58,32 +61,61 @@ impl PhysicalOptimizerRule for AllOrNothing {
     }
 }
 
-/// The sink of this node, which does not part with it.
+/// Puts a sink behind a staging store, unless it is there. Most sinks of files tell their `config`.
+fn guarded(
+    node: Arc<dyn ExecutionPlan>,
+    config: Option<FileSinkConfig>,
+    earlier: Earlier,
+) -> Result<Transformed<Arc<dyn ExecutionPlan>>> {
+    let Some(old) = node.downcast_ref::<DataSinkExec>().filter(|old| !old.sink().is::<Sink>())
+    else {
+        return Ok(Transformed::no(node));
+    };
+    let told = (old.sink().downcast_ref::<ParquetSink>().map(FileSink::config))
+        .or(old.sink().downcast_ref::<CsvSink>().map(FileSink::config))
+        .or(old.sink().downcast_ref::<JsonSink>().map(FileSink::config));
+    let config = config.or_else(|| told.cloned());
+    let sink = Arc::new(Sink { node: parquet::with_plain_types(old)?, config, earlier });
+    let new = DataSinkExec::new(Arc::clone(old.input()), sink, old.sort_order().clone());
+    Ok(Transformed::yes(Arc::new(new)))
+}
+
 #[derive(Debug)]
-struct Sink(DataSinkExec);
+struct Sink {
+    /// It has the real sink, and does not part with it.
+    node: DataSinkExec,
+    config: Option<FileSinkConfig>,
+    earlier: Earlier,
+}
 
 impl DisplayAs for Sink {
     fn fmt_as(&self, format: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
-        self.0.sink().fmt_as(format, f)
+        self.node.sink().fmt_as(format, f)
     }
 }
 
 #[async_trait]
 impl DataSink for Sink {
     fn metrics(&self) -> Option<MetricsSet> {
-        self.0.sink().metrics()
+        self.node.sink().metrics()
     }
 
     fn schema(&self) -> &SchemaRef {
-        self.0.sink().schema()
+        self.node.sink().schema()
     }
 
     async fn write_all(
         &self,
-        rows: SendableRecordBatchStream,
+        mut rows: SendableRecordBatchStream,
         task: &Arc<TaskContext>,
     ) -> Result<u64> {
         let staged = Arc::new(Staged::default());
+        if let Some(config) = &self.config {
+            let store = task.runtime_env().object_store(&config.object_store_url)?;
+            let earlier = self.earlier.settle(store.as_ref(), config).await?;
+            staged.replace(Place::new(store, config.object_store_url.as_ref()), earlier);
+            rows = partitions::checked(config, rows);
+        }
         let (succeeded, outcome) = oneshot::channel();
         let staging = with_staging(task, Arc::clone(&staged));
         let ending = crate::clean_up(async move {
@@ -91,8 +123,7 @@ impl DataSink for Sink {
             staged.end(|| waiting.as_ref().is_some_and(|waiting| !waiting.is_closed())).await
         })
         .await;
-        let written =
-            self.0.sink().write_all(partitions::checked(self.0.sink(), rows), &staging).await;
+        let written = self.node.sink().write_all(rows, &staging).await;
         let (waiting, _is_waiting) = oneshot::channel();
         match written {
             Ok(_) => drop(succeeded.send(waiting)),
@@ -135,6 +166,6 @@ impl ObjectStoreRegistry for Staging {
     }
 
     fn get_store(&self, url: &Url) -> Result<Arc<dyn ObjectStore>> {
-        Ok(self.staged.in_front_of(self.real.get_store(url)?))
+        Ok(self.staged.in_front_of(Place::new(self.real.get_store(url)?, url)))
     }
 }

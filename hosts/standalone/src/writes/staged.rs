@@ -1,5 +1,5 @@
-//! Files that are written but cannot yet be seen. A large one is an upload that lacks only its
-//! completion. A small one waits in memory, where DataFusion's writer has kept it until now.
+//! Files that are written but cannot yet be seen. A local or large one is an upload that lacks only
+//! its completion. Any other waits in memory, where DataFusion's writer has kept it until now.
 
 use std::fmt;
 use std::sync::Arc;
@@ -14,8 +14,39 @@ use object_store::{
     UploadPart,
 };
 use parking_lot::Mutex;
+use url::Url;
 
-const CONCURRENT_FILES: usize = 16;
+use super::{CONCURRENT_FILES, disk};
+
+/// A store that is written to.
+#[derive(Debug, Clone)]
+pub(super) struct Place {
+    store: Arc<dyn ObjectStore>,
+    is_local: bool,
+}
+
+impl Place {
+    pub fn new(store: Arc<dyn ObjectStore>, url: &Url) -> Self {
+        Self { store, is_local: url.scheme() == "file" }
+    }
+
+    /// Goes on past a file that cannot be deleted.
+    async fn delete(&self, paths: Vec<Path>) -> Result<()> {
+        let delete = |path: Path| async move {
+            match self.store.delete(&path).await {
+                Ok(()) if self.is_local => disk::remove_empty_partitions(&path),
+                Ok(()) | Err(Error::NotFound { .. }) => {}
+                Err(error) => return Some(format!("'{path}' cannot be removed: {error}")),
+            }
+            None
+        };
+        let outcomes = stream::iter(paths).map(delete).buffer_unordered(CONCURRENT_FILES);
+        let failures: Vec<_> = outcomes.filter_map(future::ready).collect().await;
+        let [first, ..] = &failures[..] else { return Ok(()) };
+        let source = format!("{first} ({} in all)", failures.len()).into();
+        Err(Error::Generic { store: "upload", source })
+    }
+}
 
 /// The files of one statement.
 #[derive(Debug, Default)]
@@ -23,6 +54,7 @@ pub(super) struct Staged {
     files: Mutex<Vec<Arc<File>>>,
     /// Why the store first refused an upload, which DataFusion's writers do not always pass on.
     refusal: Mutex<Option<Error>>,
+    replaced: Mutex<Option<(Place, Vec<Path>)>>,
 }
 
 #[derive(Debug)]
@@ -40,8 +72,13 @@ enum Content {
 }
 
 impl Staged {
-    pub fn in_front_of(self: &Arc<Self>, real: Arc<dyn ObjectStore>) -> Arc<dyn ObjectStore> {
-        Arc::new(Store { real, staged: Arc::clone(self) })
+    pub fn in_front_of(self: &Arc<Self>, place: Place) -> Arc<dyn ObjectStore> {
+        Arc::new(Store { real: place.store, is_local: place.is_local, staged: Arc::clone(self) })
+    }
+
+    /// These are deleted once all new files stand.
+    pub fn replace(&self, place: Place, earlier: Vec<Path>) {
+        *self.replaced.lock() = Some((place, earlier));
     }
 
     /// Keeps `error`, and gives one that says the same.
@@ -77,8 +114,13 @@ impl Staged {
             let discard = |file: Arc<File>| async move { undo(file.discard().await, &file) };
             stream::iter(published).for_each_concurrent(CONCURRENT_FILES, delete).await;
             stream::iter(files).for_each_concurrent(CONCURRENT_FILES, discard).await;
+            return failure.map_or(Ok(()), Err);
         }
-        failure.map_or(Ok(()), Err)
+        failure.map_or(Ok(()), Err)?;
+        // With files published the statement is done, even if nobody waits for it any more.
+        let replaced = self.replaced.lock().take().filter(|_| !files.is_empty() || is_wanted());
+        let Some((place, earlier)) = replaced else { return Ok(()) };
+        place.delete(earlier).await
     }
 }
 
@@ -138,6 +180,7 @@ impl MultipartUpload for Upload {
 #[derive(Debug)]
 struct Store {
     real: Arc<dyn ObjectStore>,
+    is_local: bool,
     staged: Arc<Staged>,
 }
 
@@ -159,7 +202,11 @@ impl fmt::Display for Store {
 #[async_trait]
 impl ObjectStore for Store {
     async fn put_opts(&self, path: &Path, bytes: PutPayload, _: PutOptions) -> Result<PutResult> {
-        self.stage(path, Content::Held(vec![bytes]));
+        if self.is_local {
+            self.put_multipart(path).await?.put_part(bytes).await?;
+        } else {
+            self.stage(path, Content::Held(vec![bytes]));
+        }
         Ok(UNPUBLISHED)
     }
 
@@ -168,7 +215,11 @@ impl ObjectStore for Store {
         path: &Path,
         options: PutMultipartOptions,
     ) -> Result<Box<dyn MultipartUpload>> {
-        let content = match self.real.put_multipart_opts(path, options).await {
+        let upload = match self.is_local {
+            true => disk::Upload::create(path).await.map(|upload| Box::new(upload) as _),
+            false => self.real.put_multipart_opts(path, options).await,
+        };
+        let content = match upload {
             Ok(upload) => Content::Uploaded(upload),
             // A web server takes a file only whole.
             Err(Error::NotImplemented { .. }) => Content::Held(Vec::new()),

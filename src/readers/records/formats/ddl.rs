@@ -6,7 +6,7 @@ use arrow_array::builder::{ArrayBuilder, BinaryViewBuilder, StringBuilder};
 use arrow_schema::DataType;
 use bytefusion_kernels::sketch::Parameters;
 
-use super::lines::{Lines, check_header, fault, text};
+use super::lines::{Lines, fault, text};
 use super::{Records, Sink, Stop};
 
 pub(crate) static READ_DDL: Records = Records {
@@ -64,7 +64,6 @@ fn read_sketches(mut lines: Lines, batch: &mut Batch, sink: &mut Sink) -> Result
     let mut follows_sketch = false;
     while let Some((content, line)) = lines.next()? {
         if let Some(header) = content.strip_prefix(b"#") {
-            check_header(header, line)?;
             // Files can be joined, and the next one leaves out a seed of 0.
             if follows_sketch && matches!(header, [b'k' | b'K', b'\t' | b' ', ..]) {
                 file = ASSUMED;

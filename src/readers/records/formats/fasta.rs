@@ -1,7 +1,7 @@
 use needletail::errors::ParseErrorKind;
 use needletail::parser::{FastaReader, FastxReader};
 
-use super::lines::{Lines, MARK, fault};
+use super::lines::{Lines, MARK, fault, starts_comment};
 use super::sequences::Sequences;
 use super::{Sink, Stop};
 
@@ -15,7 +15,7 @@ pub(super) fn parse(lines: Lines, sequences: &mut Sequences, sink: &mut Sink) ->
             Some(Err(error)) => {
                 let cause = match error.kind {
                     ParseErrorKind::UnexpectedEnd => {
-                        "the file is cut off before this record's sequence, or its lines end in CR alone".into()
+                        "the file is cut off before this record's sequence".into()
                     }
                     _ => format!("in the record that starts here: {}", error.msg),
                 };
@@ -30,6 +30,8 @@ pub(super) fn parse(lines: Lines, sequences: &mut Sequences, sink: &mut Sink) ->
                     sequences.end(sink)?;
                     sequences.begin(header, line)?;
                 }
+                // Files with comments at their start get joined.
+                &[first, ..] if starts_comment(first) => {}
                 bases => drop(sequences.extend(bases.trim_ascii_end(), line)?),
             }
         }

@@ -1,6 +1,6 @@
 //! FASTQ is read here because needletail's reader refuses wrapped and blank lines.
 
-use super::lines::{Lines, fault};
+use super::lines::{Lines, fault, starts_comment};
 use super::sequences::Sequences;
 use super::{Sink, Stop};
 
@@ -10,6 +10,9 @@ pub(super) fn parse(
     sink: &mut Sink,
 ) -> Result<(), Stop> {
     while let Some((header, line)) = lines.next()? {
+        if starts_comment(header[0]) {
+            continue;
+        }
         let header = header
             .strip_prefix(b"@")
             .ok_or_else(|| fault(line, "a FASTQ record starts with '@'"))?;

@@ -1,6 +1,7 @@
 use std::fmt::Display;
-use std::io::{BufRead, Read};
+use std::io::{BufRead, BufReader, Read};
 
+use super::line_ends::LineEnds;
 use super::{Stop, Text};
 
 /// No line is longer, except those of a FASTA sequence, which are not read here.
@@ -9,17 +10,16 @@ const MAX_LINE_BYTES: u64 = 256 << 20;
 /// The UTF-8 mark, which starts a line where two files were joined.
 pub(super) const MARK: &[u8] = b"\xef\xbb\xbf";
 
-/// A file whose lines end in CR alone is all one header.
-pub(super) fn check_header(header: &[u8], line: u64) -> Result<(), Stop> {
-    match header.contains(&b'\r') {
-        true => Err(fault(line, "lines end in CR alone; save the file with LF or CRLF")),
-        false => Ok(()),
-    }
+const BUFFER_BYTES: usize = 256 << 10;
+
+/// In a file of sequences. FASTA began with `;`, and many tools write `#`.
+pub(super) fn starts_comment(byte: u8) -> bool {
+    matches!(byte, b'#' | b';')
 }
 
 /// A text's lines, with their numbers.
 pub(super) struct Lines {
-    text: Text,
+    text: BufReader<LineEnds<Text>>,
     line: Vec<u8>,
     /// How many have been read.
     count: u64,
@@ -32,6 +32,7 @@ pub(super) fn fault(line: u64, cause: impl Display) -> Stop {
 
 impl Lines {
     pub fn new(text: Text) -> Self {
+        let text = BufReader::with_capacity(BUFFER_BYTES, LineEnds::new(text));
         Self { text, line: Vec::new(), count: 0 }
     }
 
@@ -54,11 +55,15 @@ impl Lines {
         }
     }
 
-    /// Skips white space, and gives the byte after it without taking that.
+    /// Skips white space and comment lines, and gives the byte after them without taking it.
     pub fn peek(&mut self) -> Result<Option<u8>, Stop> {
         loop {
             match self.text.fill_buf().map_err(|error| fault(self.count + 1, error))?.first() {
                 Some(byte) if byte.is_ascii_whitespace() => self.count += u64::from(*byte == b'\n'),
+                Some(&byte) if starts_comment(byte) => {
+                    self.next()?;
+                    continue;
+                }
                 first => return Ok(first.copied()),
             }
             self.text.consume(1);
@@ -74,7 +79,7 @@ impl Lines {
         self.count
     }
 
-    pub fn into_rest(self) -> Text {
+    pub fn into_rest(self) -> impl Read + Send {
         self.text
     }
 }

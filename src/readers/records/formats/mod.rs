@@ -4,10 +4,11 @@
 mod ddl;
 mod fasta;
 mod fastq;
+mod line_ends;
 mod lines;
 mod sequences;
 
-use std::io::BufRead;
+use std::io::Read;
 
 use arrow_array::ArrayRef;
 use arrow_schema::DataType;
@@ -17,7 +18,7 @@ pub(crate) use sequences::READ_FASTA;
 
 use lines::Lines;
 
-pub(crate) type Text = Box<dyn BufRead + Send>;
+pub(crate) type Text = Box<dyn Read + Send>;
 
 /// A batch ends with the record that takes it past this.
 const BATCH_BYTES: usize = 16 << 20;

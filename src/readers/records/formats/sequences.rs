@@ -8,7 +8,7 @@ use arrow_array::builder::StringBuilder;
 use arrow_buffer::OffsetBuffer;
 use arrow_schema::DataType;
 
-use super::lines::{Lines, check_header, fault, text};
+use super::lines::{Lines, fault, text};
 use super::{Records, Sink, Stop, fasta, fastq};
 
 pub(crate) static READ_FASTA: Records = Records {
@@ -56,7 +56,6 @@ impl Sequences {
     /// Opens a record, from its header without the first byte.
     pub fn begin(&mut self, header: &[u8], line: u64) -> Result<(), Stop> {
         let header = header.trim_ascii();
-        check_header(header, line)?;
         if header.len() > MAX_HEADER_BYTES {
             return Err(fault(line, "the header is longer than 16 MiB"));
         }
