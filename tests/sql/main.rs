@@ -33,6 +33,7 @@ mod promises;
 mod properties;
 mod read_blob;
 mod read_records;
+mod released_api;
 mod runtime;
 mod slt;
 mod sort_keys;
