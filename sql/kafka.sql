@@ -34,7 +34,7 @@ FROM messages
 WHERE encoding_name(body) NOT IN ('ascii', 'utf-8')
 ORDER BY "offset";
 
--- A call that can fail needs CASE. DataFusion may run it on rows that a WHERE would drop.
+-- `snappy_decode` fails on a damaged value, and here sees only those that are Snappy.
 SELECT "offset",
        CAST(CASE WHEN snappy_format(value) IS NULL THEN value ELSE snappy_decode(value) END AS VARCHAR) AS json
 FROM dump

@@ -20,7 +20,11 @@ pub mod functions;
 pub mod hosting;
 
 mod blocking;
+mod dictionaries;
 mod introspection;
+#[cfg_attr(not(feature = "parquet"), path = "pages/absent.rs")]
+mod pages;
+mod pipeline;
 mod plan;
 mod readers;
 mod session;

@@ -218,7 +218,7 @@ const SETTINGS: [Setting; 8] = [
     },
     Setting {
         name: "parquet_pages",
-        description: "Whether a Parquet column that only bytefusion's functions use is read from \
+        description: "Whether a Parquet column that bytefusion's functions use is read from \
             its pages, which a GPU then gets still compressed. It needs `fusion`.",
         get: |settings| settings.parquet_pages.to_string(),
         set: |settings, value| parse_switch(value).map(|pages| settings.parquet_pages = pages),

@@ -8,6 +8,7 @@ use arrow_array::cast::AsArray;
 use arrow_schema::DataType;
 use bytefusion_kernels::Result;
 use bytefusion_kernels::pages::{Block, Dictionary, Levels, Page, Pages, Storage};
+use bytefusion_kernels::pipeline::{Morsel, SizeEstimate, Source};
 use libfuzzer_sys::arbitrary::{self, Arbitrary};
 
 type Rows = Vec<Option<Vec<u8>>>;
@@ -79,12 +80,22 @@ fn read(case: &Case) -> Result<Rows> {
     };
     let data_type = if case.is_text { DataType::Utf8View } else { DataType::BinaryView };
     let mut rows = Vec::new();
-    Pages::new(vec![page], data_type).for_each_array(|_, array| {
+    let (pages, count) = (Pages::new(vec![page], data_type), 1 + usize::from(case.rows));
+    let morsel = Morsel {
+        options: Default::default(),
+        name: "",
+        calls: 0,
+        estimate: &SizeEstimate::new(0),
+        sources: &[Source::Pages(&pages)],
+        rows: count,
+    };
+    morsel.for_each_part(0..count, |_, arrays| -> Result<()> {
+        let array = &arrays[0];
         array.to_data().validate_full().unwrap();
         let text = array.as_string_view_opt().map(|text| text.clone().to_binary_view());
         let views = text.unwrap_or_else(|| array.as_binary_view().clone());
         rows.extend(views.iter().map(|row| row.map(Vec::from)));
-        true
+        Ok(())
     })?;
     Ok(rows)
 }

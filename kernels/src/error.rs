@@ -50,6 +50,14 @@ pub enum Error {
     /// The GPU is missing, or the work does not fit it.
     #[error("cannot run on the GPU: {0}")]
     Gpu(String),
+    /// The work has outgrown the device memory that it was given. Fewer rows may fit.
+    #[error("cannot run on the GPU: a call needs more than its share of device_memory")]
+    #[doc(hidden)]
+    NoRoom,
+    /// `auto` has met kernels that are not compiled yet, and does not wait for them.
+    #[error("the GPU has not loaded the {0:?} kernels")]
+    #[doc(hidden)]
+    NotLoaded(&'static crate::device::Module),
     /// The GPU failed at the work.
     #[error("cannot run on the GPU: {0}")]
     GpuFault(String),

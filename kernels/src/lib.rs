@@ -22,9 +22,9 @@ pub mod bits;
 pub mod bytes;
 pub mod encoding;
 #[doc(hidden)]
-pub mod fusion;
-#[doc(hidden)]
 pub mod pages;
+#[doc(hidden)]
+pub mod pipeline;
 pub mod sketch;
 pub mod snappy;
 

@@ -13,19 +13,18 @@ mod bits;
 mod bytes;
 mod encoding;
 mod first_not_null;
-mod fused;
+mod function;
 mod members;
 mod sketch;
 mod snappy;
 
 use datafusion::logical_expr::{AggregateUDF, Expr, ScalarUDF};
 
+pub(crate) use adapter::Size;
 use adapter::{Bindable, Scalar};
 pub(crate) use bits::HAMMING;
 pub(crate) use first_not_null::taking_any_bytes;
-#[cfg(feature = "parquet")]
-pub(crate) use fused::PagedCall;
-pub(crate) use fused::{Call, ProgramBuilder, is_fusible_aggregate, is_small, only_shrinks};
+pub(crate) use function::Function;
 pub(crate) use sketch::{compares_sketches, measure_of};
 
 pub(crate) fn scalars() -> impl Iterator<Item = ScalarUDF> {
@@ -34,10 +33,6 @@ pub(crate) fn scalars() -> impl Iterator<Item = ScalarUDF> {
 
 pub(crate) fn aggregates() -> impl Iterator<Item = AggregateUDF> {
     aggregate_definitions().map(|aggregate| aggregate.bound(None))
-}
-
-pub(crate) fn is_scalar(function: &ScalarUDF) -> bool {
-    Scalar::of(function).is_some()
 }
 
 pub(crate) fn takes_constant(function: &ScalarUDF, index: usize) -> bool {

@@ -10,12 +10,12 @@ use datafusion::common::Column;
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
 use datafusion::error::Result;
-use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, Projection, ScalarUDF};
+use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, Projection};
 use datafusion::optimizer::AnalyzerRule;
 
 use super::computed::computed;
 use super::rebuilding::{rebuilt, with_columns_of};
-use crate::functions::{is_small, only_shrinks};
+use crate::functions::{Function, Size};
 use crate::readers;
 use crate::session::SessionOptions;
 
@@ -92,13 +92,16 @@ fn opaque(column: Expr, of: &DataType) -> Expr {
 
 /// The column of bytes that `expr` reads, if it is a small call on that or on parts of it.
 fn small_call<'a>(expr: &'a Expr, input: &LogicalPlan) -> Option<&'a Column> {
-    let subject = |expr: &'a Expr, is_allowed: fn(&ScalarUDF) -> bool| {
+    let subject = |expr: &'a Expr, size: Size| {
         let Expr::ScalarFunction(call) = expr else { return None };
         let (subject, constants) = call.args.split_first()?;
         let are_constant = constants.iter().all(|constant| constant.as_literal().is_some());
-        (is_allowed(&call.func) && are_constant).then_some(subject)
+        let properties = Function::of_scalar(&call.func)?.properties();
+        // One that decompresses is too costly for rows that a join may drop.
+        let is_cheap = !properties.can_fail && properties.growth <= 1;
+        (properties.result == size && is_cheap && are_constant).then_some(subject)
     };
-    let first = successors(subject(expr, is_small), |part| subject(part, only_shrinks)).last()?;
+    let first = successors(subject(expr, Size::Small), |part| subject(part, Size::Part)).last()?;
     first
         .try_as_col()
         .filter(|_| first.get_type(input.schema()).is_ok_and(|found| is_bytes(&found)))

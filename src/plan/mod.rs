@@ -1,12 +1,9 @@
-//! Optimizer rules, and the plan nodes that they put in.
+//! The optimizer rules, and the similarity join. The pipeline has a module of its own.
 
 mod computed;
-mod dictionaries;
 mod early_calls;
 mod fixed_sizes;
-mod fusion;
-#[cfg_attr(not(feature = "parquet"), path = "pages/absent.rs")]
-mod pages;
+mod guards;
 mod rebuilding;
 mod similarity;
 mod sort_keys;
@@ -17,10 +14,11 @@ use datafusion::error::Result;
 use datafusion::execution::{FunctionRegistry, SessionState, SessionStateBuilder};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 
+use crate::pipeline::PipelineRule;
 pub(crate) use computed::computed;
 use early_calls::EarlyCalls;
 use fixed_sizes::FixedSizes;
-use fusion::FusionRule;
+use guards::Guards;
 use similarity::{EarlyMeasures, SimilarityJoinRule};
 use sort_keys::SortKeys;
 
@@ -35,13 +33,14 @@ pub(crate) fn with_rules(mut builder: SessionStateBuilder) -> SessionStateBuilde
     builder.analyzer().get_or_insert_default().rules.insert(0, Arc::new(FixedSizes));
     let builder = builder
         .with_analyzer_rule(Arc::new(SortKeys))
+        .with_analyzer_rule(Arc::new(Guards))
         .with_analyzer_rule(Arc::new(EarlyMeasures))
         .with_analyzer_rule(Arc::new(EarlyCalls));
     physical_rules().into_iter().fold(builder, SessionStateBuilder::with_physical_optimizer_rule)
 }
 
 pub(crate) fn physical_rules() -> Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>> {
-    vec![Arc::new(SimilarityJoinRule), Arc::new(FusionRule)]
+    vec![Arc::new(SimilarityJoinRule), Arc::new(PipelineRule)]
 }
 
 fn has_rules(present: &[Arc<dyn PhysicalOptimizerRule + Send + Sync>]) -> bool {

@@ -1,7 +1,7 @@
-//! Computes each key of a sort, a window or an ordered aggregate that has one of our calls, once, in a
-//! projection below.
+//! Computes each key of a sort, a window or an ordered aggregate, and each argument of a window, in a
+//! projection below if it has one of our calls. There it can join a pipeline.
 //!
-//! DataFusion would compute it again in each step of the sort. It also loses track of an order whose
+//! DataFusion would compute a key again in each step of the sort. It also loses track of an order whose
 //! key compares a computed value, as `ORDER BY entropy(b) * 2 > 1` does, and then refuses the plan.
 
 use std::sync::Arc;
@@ -13,7 +13,7 @@ use datafusion::logical_expr::{Expr, LogicalPlan, Projection, ident};
 use datafusion::optimizer::AnalyzerRule;
 
 use super::rebuilding::{rebuilt, with_columns_of};
-use crate::functions::is_scalar;
+use crate::functions::Function;
 
 #[derive(Debug)]
 pub(super) struct SortKeys;
@@ -37,7 +37,9 @@ fn keys_of(node: &LogicalPlan) -> Vec<&Expr> {
             }
             Expr::WindowFunction(call) => {
                 let order = call.params.order_by.iter().map(|key| &key.expr);
-                call.params.partition_by.iter().chain(order).collect()
+                // Each call draws its own random numbers.
+                let arguments = call.params.args.iter().filter(|argument| !argument.is_volatile());
+                call.params.partition_by.iter().chain(order).chain(arguments).collect()
             }
             _ => Vec::new(),
         }
@@ -52,8 +54,9 @@ fn keys_of(node: &LogicalPlan) -> Vec<&Expr> {
 }
 
 fn compute_keys(node: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
-    let is_ours =
-        |part: &Expr| Ok(matches!(part, Expr::ScalarFunction(call) if is_scalar(&call.func)));
+    let is_ours = |part: &Expr| {
+        Ok(matches!(part, Expr::ScalarFunction(call) if Function::of_scalar(&call.func).is_some()))
+    };
     let mut keys = Vec::new();
     for key in keys_of(&node) {
         if key.any_column_refs() && key.exists(is_ours)? && !keys.contains(&key) {

@@ -25,7 +25,7 @@ use datafusion::logical_expr::Expr;
 pub use listing::{File, list};
 pub use location::{check_kind, check_url, keeping_escaped_slashes};
 pub use source::ReaderScan;
-pub(crate) use source::{is_blob_scan, is_scan, matches, taken_apart};
+pub(crate) use source::{is_scan, matches, taken_apart};
 pub use table::ReaderCall;
 pub(crate) use table::is_table;
 pub use unit::Unit;

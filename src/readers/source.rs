@@ -21,7 +21,6 @@ use datafusion::physical_plan::{DisplayFormatType, ExecutionPlan, apply_expressi
 use datafusion_datasource::projection::{ProjectionOpener, SplitProjection};
 use object_store::ObjectStore;
 
-use super::blob::ReadBlob;
 use super::download::Files;
 use super::{Reader, named};
 
@@ -109,19 +108,10 @@ impl ReaderScan {
     }
 }
 
-fn reader_of(plan: &Arc<dyn ExecutionPlan>) -> Option<&'static dyn Reader> {
-    let (_, source) =
-        plan.downcast_ref::<DataSourceExec>()?.downcast_to_file_source::<ReaderSource>()?;
-    Some(source.reader)
-}
-
 /// Whether it is the scan of a reader, whose batches are bounded in bytes.
 pub(crate) fn is_scan(plan: &Arc<dyn ExecutionPlan>) -> bool {
-    reader_of(plan).is_some()
-}
-
-pub(crate) fn is_blob_scan(plan: &Arc<dyn ExecutionPlan>) -> bool {
-    reader_of(plan).is_some_and(|reader| reader.name() == ReadBlob.name())
+    let node = plan.downcast_ref::<DataSourceExec>();
+    node.is_some_and(|node| node.downcast_to_file_source::<ReaderSource>().is_some())
 }
 
 /// A reader's source without its projection, and apart from its filter if that is `wanted`. Another

@@ -175,13 +175,13 @@ async fn a_store_of_the_app_for_local_files_is_not_bypassed() {
 }
 
 #[tokio::test]
-async fn a_filter_on_content_runs_inside_the_scan() {
+async fn a_filter_on_content_runs_right_at_the_scan() {
     let folder = Folder::with(&["aa", "ab", "ba", "cc", "dd"]);
     let ctx = session();
     let from = format!("FROM read_blob('{}') WHERE entropy(content)", folder.path(""));
     let sql = format!("SELECT size, file_type(content) {from} > 0");
     let plan = ctx.sql(&sql).await.unwrap().create_physical_plan().await.unwrap();
-    assert_eq!(plan.name(), "DataSourceExec");
+    assert_eq!([plan.name(), plan.children()[0].name()], ["PipelineExec", "DataSourceExec"]);
     assert_eq!(lines(&ctx, &sql).await, ["2 application/octet-stream"; 2]);
     assert_eq!(lines(&ctx, &format!("SELECT count(*) {from} = 0")).await, ["3"]);
     assert_eq!(lines(&ctx, &format!("SELECT size {from} > 0 LIMIT 2")).await, ["2", "2"]);

@@ -46,6 +46,10 @@ const QUERIES: &[&str] = &[
     "SELECT count(*), sum(a.id * b.id) FROM t a JOIN t b ON hamming(a.s, b.r) < 1000",
     "SELECT entropy(b), sketch_bytes(b) FROM pages",
     "SELECT entropy(note) FROM pages",
+    "SELECT entropy(coalesce(try_snappy_decode(b), b)), file_type(snappy_decode(f)) FROM t",
+    "SELECT entropy(to_utf8(b, 'latin1')), to_utf8(byte_slice(b, 1, 99)) FROM t",
+    "SELECT b, note FROM pages WHERE entropy(b) > 7 AND entropy(note) > 2",
+    "SELECT note FROM pages ORDER BY entropy(note), byte_length(note) LIMIT 3",
 ];
 
 pub struct Workload {

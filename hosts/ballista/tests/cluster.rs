@@ -172,11 +172,11 @@ fn the_parquet_job_is_shared_and_fused() {
     assert_eq!(wanted.lines().count(), 8);
     assert_eq!(cluster.rows(&job), wanted);
     for executor in &cluster.executors {
-        assert!(executor.log().contains("fused[snappy_decode"));
+        assert!(executor.log().contains("#1 = snappy_decode"));
     }
     let small = format!("SELECT max(entropy(z)) AS e FROM '{}/'", folder.path().display());
     assert_eq!(cluster.rows(&small), alone(&small));
-    assert!(cluster.logs().contains("ParquetPagesExec"));
+    assert!(cluster.logs().contains("PipelineExec: pages=[z], steps=[#1 = entropy(z)]"));
     assert!(cluster.rows(&format!("EXPLAIN ANALYZE {job}")).contains("output_rows"));
 }
 
@@ -201,7 +201,7 @@ fn a_job_outlives_an_executor() {
     let (mut cluster, folder) = (Cluster::start(&[]), TempDir::new().unwrap());
     let job = parquet_job(&folder, 1500);
     let mut client = cluster.submit(&job);
-    until(|| cluster.executors[0].log().contains("fused["));
+    until(|| cluster.executors[0].log().contains("PipelineExec"));
     cluster.executors[0].process.kill().unwrap();
     assert!(client.try_wait().unwrap().is_none(), "the job was over too soon");
     assert_eq!(rows_of(client.wait_with_output().unwrap()), alone(&job));
@@ -281,7 +281,7 @@ fn an_interrupted_copy_cancels_its_job() {
     let (cluster, folder) = (Cluster::start(&[]), TempDir::new().unwrap());
     let (job, out) = (parquet_job(&folder, 1500), TempDir::new().unwrap());
     let mut client = cluster.submit(&format!("COPY ({job}) TO '{}/out.csv'", out.path().display()));
-    until(|| cluster.logs().contains("fused["));
+    until(|| cluster.logs().contains("PipelineExec"));
     kill(Pid::from_raw(client.id() as i32), Signal::SIGINT).unwrap();
     assert!(!client.wait().unwrap().success());
     until(|| cluster.scheduler.log().contains("Job cancelled"));

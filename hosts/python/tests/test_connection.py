@@ -81,7 +81,7 @@ def test_the_jobs_run_with_readers_fusion_and_joins(con):
         WITH s AS (SELECT sketch_bytes(content) AS s, entropy(content) AS e FROM read_blob('sql'))
         SELECT a.e FROM s a JOIN s b ON sketch_jaccard(a.s, b.s) > 0.5"""
     )
-    assert "SimilarityJoinExec" in repr(plan) and "fused[" in repr(plan)
+    assert "SimilarityJoinExec" in repr(plan) and "PipelineExec" in repr(plan)
 
 
 def test_a_write_runs_at_once_and_only_once(con, tmp_path):

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow_array::{Array, ArrayRef, FixedSizeBinaryArray, cast::AsArray, downcast_integer_array};
 use arrow_buffer::Buffer;
 
-use crate::column::{Column, Values, constant};
+use crate::column::{Operand, Values, constant};
 use crate::{Error, Result};
 
 /// Integers as their eight big-endian bytes, after widening. `None` for any other array.
@@ -30,7 +30,7 @@ pub(super) fn unequal(value: &[u8], other: &[u8]) -> Error {
 /// The operands of a symmetric function.
 pub(super) struct Operands<'a> {
     /// NULL wherever either is.
-    pub first: Column<'a>,
+    pub first: Operand<'a>,
     second: Second<'a>,
 }
 
@@ -45,11 +45,11 @@ impl<'a> Operands<'a> {
         let with_constant = |rows, other| Some((rows, constant(other)?));
         let operands = match with_constant(a, b).or_else(|| with_constant(b, a)) {
             Some((rows, constant)) if a.len() == b.len() => {
-                Self { first: Column::new(rows)?, second: Second::Constant(constant) }
+                Self { first: Operand::new(rows)?, second: Second::Constant(constant) }
             }
             _ => {
                 let [values, second] = Values::pair(a, b)?;
-                Self { first: Column::from(values), second: Second::Rows(second) }
+                Self { first: Operand::from(values), second: Second::Rows(second) }
             }
         };
         let values = &operands.first.values;

@@ -6,7 +6,7 @@ use arrow_array::{Array, ArrayRef, Int64Array};
 use multiversion::multiversion;
 
 use super::operands::{Operands, integer_bytes};
-use crate::column::{Column, bytes_array, pair_result_type, reserved};
+use crate::column::{Operand, bytes_array, pair_result_type, reserved};
 use crate::{Choice, Error, Executor, Result};
 
 /// The number of bits in which two equally long values differ, as Int64.
@@ -75,7 +75,7 @@ pub fn bit_slice<'a>(
     bits: impl Into<Choice<'a, i64>>,
 ) -> Result<ArrayRef> {
     let (pos, bits) = (pos.into(), bits.into());
-    let column = Column::with_choices(array.into(), &[pos, bits])?;
+    let column = Operand::with_choices(array.into(), &[pos, bits])?;
     let values = &column.values;
     pos.check("pos", 0..=i64::MAX, values)?;
     bits.check("bits", 1..=63, values)?;

@@ -5,7 +5,7 @@ use arrow_array::{ArrayRef, Float64Array};
 
 use super::histogram::HistogramLists;
 use super::{cpu, gpu, stats};
-use crate::column::{Column, Values};
+use crate::column::{Operand, Values};
 use crate::device::{DeviceColumn, Module, Worker};
 use crate::executor::Job;
 use crate::{Executor, Input, Result};
@@ -13,7 +13,7 @@ use crate::{Executor, Input, Result};
 /// Each value's Shannon entropy in bits per byte, as Float64. It is within 1e-12 of the exact
 /// value, exactly 0 for an empty value or one repeated byte, and exactly 8 for a flat histogram.
 pub fn entropy<'a>(executor: &mut Executor, input: impl Into<Input<'a>>) -> Result<ArrayRef> {
-    let column = Column::new(input)?;
+    let column = Operand::new(input)?;
     let entropies = if let Some(tallies) = executor.recall::<stats::Tallies>(&column, |_| true) {
         tallies.entropies()
     } else if let Some(lists) = executor.recall::<HistogramLists>(&column, |_| true) {

@@ -1,12 +1,15 @@
 //! Names a format by the signatures of the `file-format` crate. Those are fixed bytes in fixed
 //! places, so the formats that need a little parsing are recognized here.
 
+use std::ops::Range;
+
 use arrow_array::{Array, ArrayRef};
+use arrow_schema::DataType;
 use file_format::FileFormat;
 use memchr::memmem;
 
-use crate::column::{Column, text_array};
-use crate::{Executor, Result};
+use crate::column::{Column, Operand, text_array};
+use crate::{Error, Executor, Input, Result};
 
 /// As much of a script's first line as Linux reads.
 const MAX_SHEBANG_BYTES: usize = 256;
@@ -18,17 +21,80 @@ const MAX_PROLOG_BYTES: usize = 32 << 10;
 const MAX_SKIPPED_FRAMES: usize = 64;
 const MAX_PACKETS: usize = 8;
 
+/// Every signature of the crate lies in one of these, which is why its version is pinned.
+const WINDOWS: [Range<usize>; 5] = [0..336, 1080..1084, 32752..32774, 34817..34822, 36865..36870];
+
 /// Each value's MIME type from its leading bytes, as Utf8. It is `application/octet-stream` for a
 /// value that is empty or unknown.
 pub fn file_type(executor: &mut Executor, array: &dyn Array) -> Result<ArrayRef> {
-    let column = Column::new(array)?;
-    let (values, rows) = (&column.values, 0..column.values.len());
-    let formats: Vec<_> = executor.without_kernel(rows.len(), values.bytes(rows.clone()), || {
-        rows.map(|row| values.is_valid(row).then(|| format_of(values.get(row)))).collect()
-    });
-    let names: Vec<_> =
-        formats.iter().map(|format| format.as_ref().map(FileFormat::media_type)).collect();
-    column.expand(text_array(&names)?)
+    file_types(executor, array.into())
+}
+
+/// Like [`file_type`]. Of a column on the GPU, it fetches only what it reads.
+pub fn file_types(executor: &mut Executor, input: Input) -> Result<ArrayRef> {
+    let operand = Operand::new(input)?;
+    let (values, rows) = (&operand.values, 0..operand.values.len());
+    let formats = executor.without_kernel(rows.len(), values.bytes(rows.clone()), || {
+        Ok::<Vec<_>, Error>(match operand.resident() {
+            Some((column, _)) if column.needs_fetch() => formats_by_parts(column)?,
+            Some((column, _)) => column.values()?.iter(rows).map(format_of).collect(),
+            None => values.iter(rows).map(format_of).collect(),
+        })
+    })?;
+    let name = |(row, format)| values.is_valid(row).then(|| FileFormat::media_type(format));
+    operand.expand(text_array(&formats.iter().enumerate().map(name).collect::<Vec<_>>())?)
+}
+
+fn formats_by_parts(column: &Column) -> Result<Vec<FileFormat>> {
+    let fetch = |window: &Range<usize>| {
+        let part = |_, length: u64| length.min(window.start as u64)..length.min(window.end as u64);
+        column.parts(&DataType::LargeBinary, |_| true, part)
+    };
+    // One column of all the windows takes one trip.
+    let (rows, windows) = (column.rows(), WINDOWS.iter().map(fetch).collect::<Result<Vec<_>>>()?);
+    let picks = (0..WINDOWS.len() as u32)
+        .flat_map(|window| (0..rows as u32).map(move |row| Some((window, row))));
+    let windows: Vec<_> = windows.iter().collect();
+    let parts = Column::merge(&DataType::LargeBinary, &windows, &picks.collect::<Vec<_>>())?;
+    let parts = parts.values()?;
+    let needs_all: Vec<_> = parts.iter(0..rows).map(is_read_further).collect();
+    let whole =
+        column.parts(&DataType::LargeBinary, |row| needs_all[row], |_, length| 0..length)?;
+    let (whole, offsets) = (whole.values()?, column.offsets()?);
+
+    let mut sparse = vec![0; WINDOWS[WINDOWS.len() - 1].end];
+    let format = |row: usize| {
+        if needs_all[row] {
+            return format_of(whole.get(row));
+        }
+        for (place, window) in WINDOWS.iter().enumerate() {
+            let part = parts.get(place * rows + row);
+            sparse[window.start..][..part.len()].copy_from_slice(part);
+        }
+        format_of(prefix(&sparse, (offsets[row + 1] - offsets[row]) as usize))
+    };
+    Ok((0..column.rows()).map(format).collect())
+}
+
+/// Whether a value with this first window may be parsed beyond the windows.
+fn is_read_further(head: &[u8]) -> bool {
+    let markup = head.strip_prefix(b"\xef\xbb\xbf").unwrap_or(head).trim_ascii_start();
+    let has_packet =
+        |at: usize, size: usize| [head.get(at), head.get(at + size)] == [Some(&b'G'); 2];
+    let has_reader = matches!(
+        head,
+        [0x1a, 0x45, 0xdf, 0xa3, ..]
+            | [b'M', b'Z', ..]
+            | [b'Z', b'M', ..]
+            | [b'I', b'D', b'3', ..]
+            | [_, _, _, _, b'f', b't', b'y', b'p', ..]
+            | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..]
+    );
+    head.len() == WINDOWS[0].end
+        && (has_reader
+            || has_packet(0, 188)
+            || has_packet(4, 192)
+            || (matches!(markup, [] | [b'<', ..]) && root_element(head).is_none()))
 }
 
 fn format_of(value: &[u8]) -> FileFormat {

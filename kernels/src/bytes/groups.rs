@@ -9,7 +9,7 @@ use arrow_schema::DataType;
 use super::histogram::{RowHistograms, histogram_lists};
 use super::tally::Tally;
 use super::{BINS, Counts, cpu, gpu};
-use crate::column::{Column, Values, bytes_array, list_items, reserved, running_total};
+use crate::column::{Operand, Values, bytes_array, list_items, reserved, running_total};
 use crate::device::{DeviceColumn, Module, Worker};
 use crate::executor::Job;
 use crate::grouping::Grouping;
@@ -52,7 +52,7 @@ impl Histograms {
         groups: Option<&[usize]>,
     ) -> Result<()> {
         let input = input.into();
-        let column = Column::of_rows(input)?;
+        let column = Operand::of_rows(input)?;
         let values = &column.values;
         let grouping = Grouping::new(values.len(), groups, self.groups())?;
         for row in (0..values.len()).filter(|&row| values.is_valid(row)) {
@@ -61,7 +61,7 @@ impl Histograms {
         // Adding an entry's 256 counts to a row's group only pays if the entry is longer than that.
         let is_dictionary = matches!(input.data_type(), DataType::Dictionary(..));
         if is_dictionary && values.bytes(0..values.len()) > values.len() * BINS {
-            let column = Column::new(input)?;
+            let column = Operand::new(input)?;
             let mut entries = RowHistograms(reserved(column.values.len() * BINS)?);
             executor.run(&mut entries, [&column.values])?;
             let entries = entries.0.as_chunks().0;

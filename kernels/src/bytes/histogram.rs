@@ -5,7 +5,7 @@ use arrow_array::{ArrayRef, Int64Array, cast::AsArray, types::Int64Type};
 use arrow_buffer::NullBuffer;
 
 use super::{BINS, Counts, cpu, gpu, logarithm};
-use crate::column::{Column, Values, list_array, list_items, reserved};
+use crate::column::{Finding, Operand, Values, list_array, list_items, reserved};
 use crate::device::{DeviceColumn, Module, Worker};
 use crate::executor::Job;
 use crate::{Executor, Input, Result};
@@ -15,7 +15,7 @@ pub fn byte_histogram<'a>(
     executor: &mut Executor,
     input: impl Into<Input<'a>>,
 ) -> Result<ArrayRef> {
-    let column = Column::new(input)?;
+    let column = Operand::new(input)?;
     executor.check_output((column.rows() * size_of::<Counts>()) as u64)?;
     list_items((column.rows() * BINS) as u64)?;
     let mut job = RowHistograms(reserved(column.values.len() * BINS)?);
@@ -87,3 +87,5 @@ impl Job<1> for RowHistograms {
         worker.download(&gpu::count_rows(worker, column)?, &mut self.0)
     }
 }
+
+impl Finding for HistogramLists {}

@@ -3,15 +3,15 @@
 mod cpu;
 mod entropy;
 mod file_type;
-pub(crate) mod gpu;
+mod gpu;
 mod groups;
 mod histogram;
 mod logarithm;
-pub(crate) mod plane;
+mod plane;
 mod profile;
-pub(crate) mod signatures;
+mod signatures;
 mod slices;
-pub(crate) mod stats;
+mod stats;
 mod tally;
 
 pub use entropy::entropy;
@@ -24,6 +24,8 @@ pub use profile::entropy_profile;
 pub use signatures::{Patterns, find_signatures};
 pub use slices::{byte_find, byte_length, byte_slice};
 pub use stats::{Weights, byte_score, byte_stats};
+#[doc(hidden)]
+pub use {file_type::file_types, plane::planes, slices::slices};
 
 use crate::device::cuda_constant;
 

@@ -4,7 +4,7 @@ use arrow_array::ArrayRef;
 use multiversion::multiversion;
 
 use super::gpu;
-use crate::column::{Column, SharedColumn, Values, bytes_array, reserved};
+use crate::column::{Column, Operand, Values, bytes_array, reserved};
 use crate::device::{DeviceColumn, Module, Worker};
 use crate::executor::Job;
 use crate::{Choice, Executor, Input, Result, bytes_result_type};
@@ -16,16 +16,12 @@ pub fn bit_plane<'a>(
     input: impl Into<Input<'a>>,
     bit: impl Into<Choice<'a, i64>>,
 ) -> Result<ArrayRef> {
-    bit_plane_shared(executor, input.into(), bit.into())?.array().cloned()
+    planes(executor, input.into(), bit.into())?.array().cloned()
 }
 
 /// Like [`bit_plane`], but the planes of a column on the GPU stay there.
-pub fn bit_plane_shared<'a>(
-    executor: &mut Executor,
-    input: Input<'a>,
-    bit: Choice<i64>,
-) -> Result<SharedColumn<'a>> {
-    let column = Column::with_choice(input, bit)?;
+pub fn planes(executor: &mut Executor, input: Input, bit: Choice<i64>) -> Result<Column> {
+    let column = Operand::with_choice(input, bit)?;
     let values = &column.values;
     bit.check("bit", 0..=7, values)?;
     let offsets = values.running_total(|_, bytes| bytes.div_ceil(8));
@@ -34,15 +30,16 @@ pub fn bit_plane_shared<'a>(
     let bits: Vec<_> = (0..values.len()).map(|row| bit.get(row).unwrap_or(0) as u8 % 8).collect();
     let (data_type, nulls) = (bytes_result_type(input.data_type()), values.nulls().cloned());
     let mut job = Planes { bits: &bits, offsets: &offsets, data: Vec::new() };
-    let room = job.device_bytes(0..values.len(), 0);
-    let keep =
-        |worker, input: &DeviceColumn| Ok((worker, job.launch(worker, input, 0..values.len())?));
-    if let Some((worker, planes)) = executor.keep_on_device(&column, room, keep)? {
-        return Ok(SharedColumn::produced(data_type, worker, planes, offsets, nulls));
+    let on_gpu = |worker: &Worker, input: &DeviceColumn| {
+        let planes = job.launch(worker, input, 0..values.len())?;
+        Ok(Column::packed(data_type.clone(), worker, planes, offsets.clone(), nulls.clone()))
+    };
+    if let Some(planes) = executor.on_device(&column, on_gpu)? {
+        return Ok(planes);
     }
     job.data = reserved(offsets[values.len()] as usize)?;
     executor.run_on(&mut job, &column)?;
-    column.expand(bytes_array(&data_type, job.data, &offsets, nulls)?).map(SharedColumn::from)
+    column.expand(bytes_array(&data_type, job.data, &offsets, nulls)?).map(Column::from)
 }
 
 struct Planes<'a> {

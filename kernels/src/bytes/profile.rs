@@ -3,7 +3,7 @@ use std::ops::Range;
 use arrow_array::{ArrayRef, Float64Array};
 
 use super::{cpu, gpu};
-use crate::column::{Column, Values, list_array, list_items, reserved};
+use crate::column::{Operand, Values, list_array, list_items, reserved};
 use crate::device::{DeviceColumn, Module, Worker};
 use crate::executor::Job;
 use crate::{Choice, Executor, Input, Result};
@@ -16,7 +16,7 @@ pub fn entropy_profile<'a>(
     window: impl Into<Choice<'a, i64>>,
 ) -> Result<ArrayRef> {
     let window = window.into();
-    let column = Column::with_choice(input, window)?;
+    let column = Operand::with_choice(input, window)?;
     let values = &column.values;
     window.check("window", 1..=i64::MAX, values)?;
     let firsts =

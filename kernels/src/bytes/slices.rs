@@ -6,7 +6,9 @@ use arrow_array::{Array, ArrayRef, BinaryViewArray, Int64Array};
 use arrow_schema::DataType;
 use memchr::memmem::Finder;
 
-use crate::column::{Column, Sources, Values, bytes_array, check_view_length, constant, reserved};
+use crate::column::{
+    Column, Operand, Sources, Values, bytes_array, check_view_length, constant, reserved,
+};
 use crate::{Choice, Executor, Input, Result, bytes_result_type};
 
 /// At most `count` bytes of each value from `pos` on, as the input's [`bytes_result_type`]. A
@@ -17,29 +19,41 @@ pub fn byte_slice<'a>(
     pos: impl Into<Choice<'a, i64>>,
     count: impl Into<Choice<'a, i64>>,
 ) -> Result<ArrayRef> {
-    let (pos, count) = (pos.into(), count.into());
-    let column = Column::with_choices(array.into(), &[pos, count])?;
-    let (values, rows, options) = (&column.values, 0..column.values.len(), executor.options());
+    slices(executor, array.into(), pos.into(), count.into())?.array().cloned()
+}
+
+/// Like [`byte_slice`], but the bytes of a column stay where they are.
+pub fn slices(
+    executor: &mut Executor,
+    input: Input,
+    pos: Choice<i64>,
+    count: Choice<i64>,
+) -> Result<Column> {
+    let operand = Operand::with_choices(input, &[pos, count])?;
+    let (values, rows, options) = (&operand.values, 0..operand.values.len(), executor.options());
     pos.check("pos", 0..=i64::MAX, values)?;
     count.check("count", 0..=i64::MAX, values)?;
-    let part = |row| {
-        let within = |choice: Choice<i64>, bytes: &[u8]| {
-            (choice.get(row).unwrap_or(0) as u64).min(bytes.len() as u64) as usize
-        };
-        let rest = &values.get(row)[within(pos, values.get(row))..];
-        &rest[..within(count, rest)]
+    let part = |row, length: u64| {
+        let start = (pos.get(row).unwrap_or(0) as u64).min(length);
+        start..start + (count.get(row).unwrap_or(0) as u64).min(length - start)
     };
-    let slices = executor.without_kernel(rows.len(), values.bytes(rows.clone()), || {
-        let parts = Values::scattered(rows.map(part).collect(), values.nulls().cloned());
-        match bytes_result_type(array.data_type()) {
-            DataType::LargeBinary => {
-                options.check_output(column.total(|value| parts.get(value).len() as u64))?;
-                copied(&parts)
-            }
-            _ => shared(array, &parts),
+    let bytes = |row| part(row, values.bytes(row..row + 1) as u64);
+    let data_type = bytes_result_type(input.data_type());
+    if data_type == DataType::LargeBinary {
+        options.check_output(operand.total(|value| bytes(value).end - bytes(value).start))?;
+    }
+    executor.without_kernel(rows.len(), values.bytes(rows.clone()), || {
+        if let Some(column) = operand.column() {
+            return column.parts(&data_type, |_| true, part);
         }
-    });
-    column.expand(slices?)
+        let part = |row| &values.get(row)[bytes(row).start as usize..bytes(row).end as usize];
+        let parts = Values::scattered(rows.map(part).collect(), values.nulls().cloned());
+        let slices = match data_type {
+            DataType::LargeBinary => copied(&parts),
+            _ => shared(input.array()?, &parts),
+        };
+        operand.expand(slices?).map(Column::from)
+    })
 }
 
 fn copied(parts: &Values) -> Result<ArrayRef> {
@@ -60,7 +74,7 @@ fn shared(input: &dyn Array, parts: &Values) -> Result<ArrayRef> {
 
 /// Each value's size in bytes, as Int64.
 pub fn byte_length<'a>(executor: &mut Executor, input: impl Into<Input<'a>>) -> Result<ArrayRef> {
-    let values = Column::of_rows(input)?.values;
+    let values = Operand::of_rows(input)?.values;
     let lengths = executor.without_kernel(values.len(), values.bytes(0..values.len()), || {
         let bounds = values.offsets().windows(2);
         bounds.map(|bounds| (bounds[1] - bounds[0]) as i64).collect()
@@ -76,7 +90,7 @@ pub fn byte_find(
 ) -> Result<ArrayRef> {
     let [values, each] = Values::pair(array, needles)?;
     let constant = constant(needles);
-    let column = if constant.is_some() { Column::new(array)? } else { values.into() };
+    let column = if constant.is_some() { Operand::new(array)? } else { values.into() };
     let (values, rows) = (&column.values, 0..column.values.len());
     let mut finder = Finder::new(constant.unwrap_or_default());
     let position = |row| {

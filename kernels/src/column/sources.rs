@@ -20,13 +20,17 @@ fn offset_in(buffer: &Buffer, part: &[u8]) -> Option<usize> {
 
 impl Sources {
     pub fn new(input: &dyn Array) -> Self {
-        let (mut sources, mut pending) = (Vec::new(), vec![input.to_data()]);
+        let (mut buffers, mut pending) = (Vec::new(), vec![input.to_data()]);
         while let Some(data) = pending.pop() {
-            sources.extend(data.buffers().iter().map(|buffer| (buffer.clone(), None)));
+            buffers.extend_from_slice(data.buffers());
             pending.extend_from_slice(data.child_data());
         }
-        sources.sort_by_key(|(buffer, _)| buffer.as_ptr());
-        Self(sources)
+        Self::of_buffers(buffers)
+    }
+
+    pub fn of_buffers(mut buffers: Vec<Buffer>) -> Self {
+        buffers.sort_by_key(Buffer::as_ptr);
+        Self(buffers.into_iter().map(|buffer| (buffer, None)).collect())
     }
 
     /// A view of `part`, which has at most [`MAX_BLOCK_BYTES`], unless it would need a copy. It

@@ -100,7 +100,7 @@ impl<'a> Values<'a> {
         Self::scattered(rows.collect(), nulls)
     }
 
-    pub(super) fn hides_bytes(&self, mask: &NullBuffer) -> bool {
+    fn hides_bytes(&self, mask: &NullBuffer) -> bool {
         (!mask.inner()).set_indices().any(|row| self.bytes(row..row + 1) > 0)
     }
 
@@ -153,6 +153,10 @@ impl<'a> Values<'a> {
 
     pub fn offsets(&self) -> &[u64] {
         &self.offsets
+    }
+
+    pub fn into_offsets(self) -> Vec<u64> {
+        self.offsets
     }
 
     /// Offsets for results whose size is `size(row, its length)`.

@@ -5,9 +5,14 @@ use std::ops::Range;
 use bytemuck::{Pod, Zeroable};
 
 use super::driver::Address;
-use super::{DeviceBuffer, Grid, Worker, cuda_constant};
+use super::{DeviceBuffer, Grid, Kernel, Module, Worker, cuda_constant};
 use crate::Result;
 use crate::column::Values;
+
+pub(crate) static GATHER_MODULE: Module =
+    Module { name: "gather", ptx: include_str!("../../ptx/gather.ptx") };
+static GATHER_ROWS: Kernel = GATHER_MODULE.kernel(c"gather_rows");
+static GATHER_TILES: Kernel = GATHER_MODULE.kernel(c"gather_tiles");
 
 pub(crate) const WARP_LANES: usize = cuda_constant(include_str!("team.cuh"), "WARP_LANES");
 const TILE_BYTES: usize = cuda_constant(include_str!("column.cuh"), "TILE_BYTES");
@@ -71,6 +76,33 @@ impl<'w> DeviceColumn<'w> {
         assert_eq!(data.len(), (offsets[offsets.len() - 1] - offsets[0]) as usize + PADDING_BYTES);
         worker.clear(&data.last(PADDING_BYTES))?;
         Ok(Self::new(data.address(), worker.upload(offsets)?.address(), offsets))
+    }
+
+    /// Copies rows from the addresses that `sources` uploads, which lie in padded buffers of this
+    /// worker. What `sources` allocates is then taken back.
+    pub fn gather(
+        worker: &'w Worker,
+        offsets: &[u64],
+        sources: impl FnOnce() -> Result<DeviceBuffer<'w, u64>>,
+    ) -> Result<Self> {
+        let data = worker.allocate(offsets[offsets.len() - 1] as usize + PADDING_BYTES)?;
+        let column = Self::adopt(worker, &data, offsets)?;
+        worker.with_scratch(|| {
+            let sources = sources()?;
+            assert_eq!(sources.len(), column.rows());
+            let arguments = (column.layout, sources.address());
+            // SAFETY: a column knows only places where its rows lie, and each row has its room.
+            unsafe {
+                worker.launch(&GATHER_ROWS, column.row_grid(), arguments)?;
+                worker.launch(&GATHER_TILES, column.tile_grid(), arguments)
+            }
+        })?;
+        Ok(column)
+    }
+
+    /// For an owner that keeps the worker alive itself.
+    pub fn detached(self) -> DeviceColumn<'static> {
+        DeviceColumn { layout: self.layout, has_long_rows: self.has_long_rows, worker: PhantomData }
     }
 
     /// Some of its rows, given the offsets of all.

@@ -99,6 +99,12 @@ impl Gpu {
         }
     }
 
+    /// This never waits for a module that is being compiled.
+    pub(super) fn has_loaded(&self, kernel: &Kernel) -> bool {
+        self.functions.read().contains_key(kernel.name)
+            || self.modules.try_lock().is_some_and(|loaded| loaded.contains_key(kernel.module.name))
+    }
+
     pub(super) fn function(&self, kernel: &Kernel) -> Result<Function> {
         if let Some(function) = self.functions.read().get(kernel.name) {
             return Ok(*function);

@@ -12,9 +12,15 @@ const BLOCK_THREADS: usize = cuda_constant(include_str!("warp.cuh"), "BLOCK_THRE
 const BLOCK_SHARED_BYTES: usize = 32 << 10;
 
 /// The PTX of one .cu file.
-pub(crate) struct Module {
-    pub name: &'static str,
-    pub ptx: &'static str,
+pub struct Module {
+    pub(crate) name: &'static str,
+    pub(crate) ptx: &'static str,
+}
+
+impl std::fmt::Debug for Module {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(self.name)
+    }
 }
 
 /// One `__global__` function. Its name is unique among all modules.
@@ -24,7 +30,7 @@ pub(crate) struct Kernel {
 }
 
 impl Module {
-    pub const fn kernel(&'static self, name: &'static CStr) -> Kernel {
+    pub(crate) const fn kernel(&'static self, name: &'static CStr) -> Kernel {
         Kernel { module: self, name }
     }
 }
@@ -57,6 +63,10 @@ impl Grid {
         self
     }
 
+    pub(super) fn is_empty(&self) -> bool {
+        self.teams == 0
+    }
+
     fn block_teams(&self) -> usize {
         BLOCK_THREADS / self.lanes
     }
@@ -73,7 +83,7 @@ impl Grid {
         function: Function,
         mut arguments: impl Arguments,
     ) -> Result<()> {
-        if self.teams == 0 {
+        if self.is_empty() {
             return Ok(());
         }
         let blocks = u32::try_from(self.teams.div_ceil(self.block_teams()))

@@ -15,9 +15,10 @@ mod resident;
 mod staging;
 mod worker;
 
-pub(crate) use column::{DeviceColumn, PADDING_BYTES, WARP_LANES, tile_count};
+pub(crate) use column::{DeviceColumn, GATHER_MODULE, PADDING_BYTES, WARP_LANES, tile_count};
 pub(crate) use gpu::Gpu;
 pub use gpu::{GpuInfo, gpus};
-pub(crate) use kernel::{Grid, Kernel, Module, cuda_constant};
+pub use kernel::Module;
+pub(crate) use kernel::{Grid, Kernel, cuda_constant};
 pub(crate) use resident::Resident;
 pub(crate) use worker::{DeviceBuffer, Worker};

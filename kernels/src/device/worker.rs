@@ -1,6 +1,8 @@
 use std::cell::{Cell, RefCell, RefMut};
 use std::iter::once;
 use std::marker::PhantomData;
+use std::ops::Deref;
+use std::rc::Rc;
 use std::sync::LazyLock;
 
 use bytemuck::Pod;
@@ -23,8 +25,20 @@ const MAX_BUFFERS: usize = 32;
 static SEPARATE_BUFFERS: LazyLock<bool> =
     LazyLock::new(|| std::env::var_os("BYTEFUSION_SANITIZE").is_some());
 
-/// A stream and device memory, lent to one thread for one piece of work.
-pub(crate) struct Worker {
+/// A stream and device memory, lent to one thread for one piece of work. They go back when the last
+/// clone is dropped.
+#[derive(Clone)]
+pub(crate) struct Worker(Rc<Lease>);
+
+impl Deref for Worker {
+    type Target = Lease;
+
+    fn deref(&self) -> &Lease {
+        &self.0
+    }
+}
+
+pub(crate) struct Lease {
     pub(super) gpu: &'static Gpu,
     /// `None` only while the worker is dropped.
     station: RefCell<Option<Station>>,
@@ -34,6 +48,8 @@ pub(crate) struct Worker {
     separate: RefCell<Vec<Allocation>>,
     uploaded_bytes: Cell<u64>,
     downloaded_bytes: Cell<u64>,
+    /// Whether a launch fails if it would have to wait for its module to be compiled.
+    pub is_hasty: Cell<bool>,
     /// Declared last, so that the other fields are dropped inside the context.
     _entered: Entered,
 }
@@ -88,24 +104,27 @@ impl Worker {
             )));
         }
         let entered = gpu.enter()?;
-        Ok(gpu.pool.take(bytes, budget, may_wait)?.map(|station| Self {
-            gpu,
-            station: RefCell::new(Some(station)),
-            granted_bytes: bytes,
-            used_bytes: Cell::new(0),
-            separate: RefCell::default(),
-            uploaded_bytes: Cell::new(0),
-            downloaded_bytes: Cell::new(0),
-            _entered: entered,
+        Ok(gpu.pool.take(bytes, budget, may_wait)?.map(|station| {
+            Self(Rc::new(Lease {
+                gpu,
+                station: RefCell::new(Some(station)),
+                granted_bytes: bytes,
+                used_bytes: Cell::new(0),
+                separate: RefCell::default(),
+                uploaded_bytes: Cell::new(0),
+                downloaded_bytes: Cell::new(0),
+                is_hasty: Cell::new(false),
+                _entered: entered,
+            }))
         }))
     }
 
     /// Room for `len` items that a kernel must write before anything reads them.
     pub fn allocate<T: Pod>(&self, len: usize) -> Result<DeviceBuffer<'_, T>> {
-        let bytes = len * size_of::<T>();
+        let bytes = len.saturating_mul(size_of::<T>());
         let start = self.used_bytes.get().next_multiple_of(BUFFER_ALIGNMENT);
-        if start + bytes > self.granted_bytes {
-            return Err(Error::Gpu("a kernel needs more memory than it declared".into()));
+        if start.saturating_add(bytes) > self.granted_bytes {
+            return Err(Error::NoRoom);
         }
         self.used_bytes.set(start + bytes);
         let mut address = self.station().arena.address + start as u64;
@@ -122,16 +141,13 @@ impl Worker {
         self.granted_bytes - self.used_bytes.get()
     }
 
-    /// Frees all that was allocated since it had this much room. Those buffers must not be used
-    /// again. The stream keeps the next use of their memory behind the last.
-    pub fn take_back(&self, room: usize) {
-        self.used_bytes.set(self.granted_bytes - room);
-    }
-
-    /// Runs `work`, and takes back what it allocated.
+    /// Runs `work`, and takes back what it allocated. Those buffers must not be used again. The stream
+    /// keeps the next use of their memory behind the last.
     pub fn with_scratch<T>(&self, work: impl FnOnce() -> T) -> T {
-        let (room, result) = (self.room(), work());
-        self.take_back(room);
+        let (used_bytes, buffers) = (self.used_bytes.get(), self.separate.borrow().len());
+        let result = work();
+        self.used_bytes.set(used_bytes);
+        self.separate.borrow_mut().truncate(buffers);
         result
     }
 
@@ -220,6 +236,12 @@ impl Worker {
         grid: Grid,
         arguments: impl Arguments,
     ) -> Result<()> {
+        if grid.is_empty() {
+            return Ok(());
+        }
+        if self.is_hasty.get() && !self.gpu.has_loaded(kernel) {
+            return Err(Error::NotLoaded(kernel.module));
+        }
         let function = self.gpu.function(kernel)?;
         // SAFETY: the caller vouches for the arguments, and the buffers outlive the stream's work.
         unsafe { grid.launch(self.station().staging.queue(), function, arguments) }
@@ -237,7 +259,7 @@ impl Worker {
     }
 }
 
-impl Drop for Worker {
+impl Drop for Lease {
     fn drop(&mut self) {
         if let Some(mut station) = self.station.take() {
             // Only a fault that poisons the context makes a wait fail after the work has stopped.

@@ -1,5 +1,4 @@
-//! From any encoding to UTF-8. This is the CPU's work: the text would have to cross the link
-//! twice, and most of it needs no change.
+//! From any encoding to UTF-8, on the CPU.
 
 use arrow_array::ArrayRef;
 use encoding_rs::Decoder;

@@ -3,10 +3,10 @@
 use std::ops::Range;
 use std::rc::Rc;
 
-use super::evidence::Finding;
+use super::evidence::Evidence;
 use super::verdict::Verdict;
 use super::{Method, evidence, gpu, statistics};
-use crate::column::{Column, Values};
+use crate::column::{Finding, Operand, Values};
 use crate::device::{DeviceColumn, Module, Worker};
 use crate::executor::Job;
 use crate::{Choice, Executor, Input, Result};
@@ -23,7 +23,7 @@ impl Detect {
         Self { method, wants_lead: false, verdicts: Vec::new() }
     }
 
-    pub fn run(mut self, executor: &mut Executor, column: &Column) -> Result<Rc<Self>> {
+    pub fn run(mut self, executor: &mut Executor, column: &Operand) -> Result<Rc<Self>> {
         let will_do =
             |known: &Self| known.method == self.method && known.wants_lead >= self.wants_lead;
         if let Some(known) = executor.recall(column, will_do) {
@@ -38,7 +38,7 @@ impl Detect {
         self,
         executor: &mut Executor,
         input: Input,
-        column: &Column,
+        column: &Operand,
         choice: Choice<T>,
         wanted: T,
     ) -> Result<Option<Rc<Self>>> {
@@ -46,10 +46,17 @@ impl Detect {
             Choice::All(choice) if choice == wanted => self.run(executor, column).map(Some),
             Choice::Each(each) if each.contains(&Some(wanted)) => {
                 let is_wanted = each.iter().map(|choice| *choice == Some(wanted)).collect();
-                self.run(executor, &Column::of_rows(input)?.masked(&is_wanted)?).map(Some)
+                self.run(executor, &Operand::of_rows(input)?.masked(&is_wanted)?).map(Some)
             }
             Choice::All(_) | Choice::Each(_) => Ok(None),
         }
+    }
+}
+
+impl Finding for Detect {
+    fn take(&self, rows: &[u32]) -> Option<Rc<dyn Finding>> {
+        let verdicts = rows.iter().map(|&row| self.verdicts[row as usize]).collect();
+        Some(Rc::new(Self { verdicts, ..*self }))
     }
 }
 
@@ -68,8 +75,8 @@ impl Job<1> for Detect {
         self.verdicts.truncate(rows.start);
         self.verdicts.extend(values.iter(rows).map(|value| match self.method {
             Method::Auto => match evidence::by_evidence(value) {
-                Finding::Decided(verdict) => verdict,
-                Finding::Undecided { fallback } => {
+                Evidence::Decided(verdict) => verdict,
+                Evidence::Undecided { fallback } => {
                     statistics::by_statistics(value, fallback, &mut room, self.wants_lead)
                 }
             },

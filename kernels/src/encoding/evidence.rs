@@ -45,7 +45,7 @@ pub(super) fn mark(encoding: Encoding) -> Option<&'static [u8]> {
     MARKS.iter().find(|(_, marked)| *marked == encoding).map(|(mark, _)| *mark)
 }
 
-pub(super) enum Finding {
+pub(super) enum Evidence {
     Decided(Verdict),
     /// It may be legacy text, and has a byte above `7f`.
     Undecided {
@@ -113,8 +113,8 @@ fn is_control(byte: u8) -> bool {
 }
 
 #[multiversion(targets("x86_64+avx2"))]
-pub(super) fn by_evidence(value: &[u8]) -> Finding {
-    use Finding::{Decided, Undecided};
+pub(super) fn by_evidence(value: &[u8]) -> Evidence {
+    use Evidence::{Decided, Undecided};
 
     if let Some((_, encoding)) = MARKS.iter().find(|(mark, _)| value.starts_with(mark)) {
         return Decided(Verdict::certain(*encoding));
@@ -195,15 +195,15 @@ fn header_bytes(unpadded: &[u8]) -> usize {
 }
 
 /// `None` unless the value may be UTF-8 or CESU-8 all the same.
-fn by_damage(damage: Damage, has_header: bool) -> Option<Finding> {
+fn by_damage(damage: Damage, has_header: bool) -> Option<Evidence> {
     let Damage { sequences, errors, cesu_bytes } = damage;
     let encoding = if cesu_bytes > 0 { Encoding::CESU_8 } else { Encoding::UTF_8 };
     let is_explained = errors == 0 && (has_header || cesu_bytes > 0);
     if is_explained || sequences >= CLEAR_SEQUENCES.max(SEQUENCES_PER_ERROR * errors) {
-        return Some(Finding::Decided(Verdict::strong(encoding)));
+        return Some(Evidence::Decided(Verdict::strong(encoding)));
     }
     (sequences >= MIN_SEQUENCES && sequences > errors)
-        .then_some(Finding::Undecided { fallback: Some(encoding) })
+        .then_some(Evidence::Undecided { fallback: Some(encoding) })
 }
 
 /// `ESC ( B` proves nothing, because terminals use it to reset their character set.

@@ -18,10 +18,11 @@ mod decode;
 mod detect;
 mod evidence;
 mod frames;
-pub(crate) mod gpu;
+mod gpu;
 mod model;
 mod statistics;
 mod text;
+mod transcode;
 mod utf8;
 mod verdict;
 
@@ -34,9 +35,11 @@ pub use catalog::Encoding;
 use decode::BadText;
 use detect::Detect;
 use text::TextBuilder;
+use transcode::transcode;
 use verdict::Verdict;
 
-use crate::column::Column;
+use crate::column::{Column, Operand};
+use crate::device::DeviceColumn;
 use crate::names::choose;
 use crate::{Choice, Error, Executor, Input, Result};
 
@@ -90,7 +93,7 @@ pub fn encoding_id<'a>(
     method: impl Into<Choice<'a, Method>>,
 ) -> Result<ArrayRef> {
     let (input, method) = (input.into(), method.into());
-    let column = Column::with_choice(input, method)?;
+    let column = Operand::with_choice(input, method)?;
     let mut ids = vec![0; column.values.len()];
     for each in [Method::Auto, Method::Histogram] {
         let Some(detect) = Detect::new(each).run_where(executor, input, &column, method, each)?
@@ -112,7 +115,7 @@ pub fn encoding_confidence<'a>(
     executor: &mut Executor,
     input: impl Into<Input<'a>>,
 ) -> Result<ArrayRef> {
-    let column = Column::new(input)?;
+    let column = Operand::new(input)?;
     let job = Detect { wants_lead: true, ..Detect::new(Method::Auto) };
     let shares =
         job.run(executor, &column)?.verdicts.iter().map(|verdict| verdict.confidence()).collect();
@@ -126,7 +129,7 @@ pub fn to_utf8<'a>(
     input: impl Into<Input<'a>>,
     source: impl Into<Choice<'a, Source>>,
 ) -> Result<ArrayRef> {
-    convert(executor, input.into(), source.into(), BadText::Replace)
+    text(executor, input.into(), source.into(), false)?.array().cloned()
 }
 
 /// Like [`to_utf8`], but NULL for a value with a bad sequence.
@@ -135,12 +138,12 @@ pub fn try_to_utf8<'a>(
     input: impl Into<Input<'a>>,
     source: impl Into<Choice<'a, Source>>,
 ) -> Result<ArrayRef> {
-    convert(executor, input.into(), source.into(), BadText::Null)
+    text(executor, input.into(), source.into(), true)?.array().cloned()
 }
 
 /// Where each value's first invalid UTF-8 sequence starts, as Int64, or NULL if it has none.
 pub fn utf8_error_offset(executor: &mut Executor, array: &dyn Array) -> Result<ArrayRef> {
-    let column = Column::new(array)?;
+    let column = Operand::new(array)?;
     let (values, rows) = (&column.values, 0..column.values.len());
     let offset = |value| Some(simdutf8::compat::from_utf8(value).err()?.valid_up_to() as i64);
     let offsets = executor.without_kernel(rows.len(), values.bytes(rows.clone()), || {
@@ -149,14 +152,21 @@ pub fn utf8_error_offset(executor: &mut Executor, array: &dyn Array) -> Result<A
     column.expand(Arc::new(offsets))
 }
 
-fn convert(
+/// [`try_to_utf8`] if it `is_strict`, and else [`to_utf8`]. The text of a column on the GPU stays there.
+#[doc(hidden)]
+pub fn text(
     executor: &mut Executor,
     input: Input,
     source: Choice<Source>,
-    bad_text: BadText,
-) -> Result<ArrayRef> {
-    let array = input.array()?;
-    let column = Column::with_choice(input, source)?;
+    is_strict: bool,
+) -> Result<Column> {
+    let (bad_text, options) =
+        (if is_strict { BadText::Null } else { BadText::Replace }, executor.options());
+    if !input.is_resident() {
+        // The text will point into this array, so the values must be read from it.
+        input.array()?;
+    }
+    let column = Operand::with_choice(input, source)?;
     let (values, rows) = (&column.values, 0..column.values.len());
     let detect =
         Detect::new(Method::Auto).run_where(executor, input, &column, source, Source::Detected)?;
@@ -167,11 +177,18 @@ fn convert(
         None => Encoding::BINARY,
     };
 
-    let text = TextBuilder::new(array, rows.len(), executor.options());
-    // Detection has counted the rows already.
+    if let Some((resident, worker)) = column.resident() {
+        let convert = |_: &_, packed: &DeviceColumn| {
+            transcode(worker, resident, packed, encoding, bad_text, options)
+        };
+        // Detection has counted the rows already.
+        let counter = if detect.is_some() { &mut Executor::default() } else { executor };
+        return Ok(counter.on_device(&column, convert)?.expect("it has a worker"));
+    }
+    let text = TextBuilder::new(input.array()?, rows.len(), options);
     let uncounted = verdicts.len()..rows.end;
     let text = executor.without_kernel(uncounted.len(), values.bytes(uncounted), || {
         decode::decode(rows.map(|row| (values.get(row), encoding(row))), bad_text, text)
     });
-    column.expand(text?)
+    column.expand(text?).map(Column::from)
 }

@@ -16,6 +16,15 @@ const FULL_BLOCK_BYTES: usize = 1 << 20;
 /// A row can start anywhere in a block that is not full.
 const MAX_ROW_BYTES: usize = MAX_BLOCK_BYTES - FULL_BLOCK_BYTES;
 
+pub(super) fn check_row_length(bytes: usize) -> Result<()> {
+    if bytes > MAX_ROW_BYTES {
+        return Err(Error::TooLarge(format!(
+            "text of {bytes} bytes or more does not fit Utf8View, which holds {MAX_ROW_BYTES}"
+        )));
+    }
+    Ok(())
+}
+
 pub(super) struct TextBuilder {
     options: Options,
     sources: Sources,
@@ -47,11 +56,7 @@ impl TextBuilder {
     }
 
     fn check(&self, row_bytes: usize) -> Result<()> {
-        if row_bytes > MAX_ROW_BYTES {
-            return Err(Error::TooLarge(format!(
-                "text of {row_bytes} bytes or more does not fit Utf8View, which holds {MAX_ROW_BYTES}"
-            )));
-        }
+        check_row_length(row_bytes)?;
         self.options.check_output(self.total_bytes + row_bytes as u64)
     }
 

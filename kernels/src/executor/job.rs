@@ -10,16 +10,16 @@ use crate::device::{DeviceColumn, Module, Worker};
 /// however they are cut. After `on_gpu` fails, `on_cpu` may get the same rows, and has to replace
 /// whatever the failed attempt left.
 pub(crate) trait Job<const N: usize> {
+    /// The first that it needs. `auto` starts any other when a launch asks for it.
     const MODULE: &'static Module;
-
-    /// Those that `on_gpu` may need as well.
-    const MORE_MODULES: &'static [&'static Module] = &[];
-
-    /// The most device memory that a piece of several rows takes. More gains no speed.
-    const PIECE_BYTES: usize = 64 << 20;
 
     /// Tells this job's timings from those of others.
     fn name(&self) -> &str;
+
+    /// The most device memory that a piece of several rows takes. More gains no speed.
+    fn piece_bytes(&self) -> usize {
+        64 << 20
+    }
 
     fn on_cpu(&mut self, input: [&Values; N], rows: Range<usize>) -> Result<()>;
 

@@ -4,7 +4,7 @@
 mod job;
 mod options;
 mod pace;
-mod shared;
+mod resident;
 mod usage;
 mod warmup;
 
@@ -111,8 +111,12 @@ impl Executor {
                 Device::Cpu => self.on_cpu(&mut work, rest.clone()).map(|_| rest.end)?,
                 Device::Gpu => {
                     let gpu = Gpu::open(self.options.gpu_index)?;
-                    let piece = work.cut(rest.clone(), self.piece_bytes(gpu, J::PIECE_BYTES));
-                    self.on_gpu(gpu, &mut work, piece.clone())?.ok_or_else(shared::no_room)?;
+                    let piece =
+                        work.cut(rest.clone(), self.piece_bytes(gpu, work.job.piece_bytes()));
+                    // A call that has a worker already cannot wait for a second one.
+                    if self.on_gpu(gpu, &mut work, piece.clone())?.is_none() {
+                        self.on_cpu(&mut work, piece.clone())?;
+                    }
                     piece.end
                 }
                 Device::Auto => self.on_either(&mut work, rest.clone())?,
@@ -133,14 +137,13 @@ impl Executor {
         }
         let short =
             work.cut(rest.clone(), work.footprint(rest.start..rest.start) + SHORT_TURN_BYTES);
-        let ready = |module| warmup::ready(self.options.gpu_index, module, work.load(rest.clone()));
-        let Some(gpu) =
-            J::MORE_MODULES.iter().fold(ready(J::MODULE), |all, more| ready(more).and(all))
-        else {
+        let (index, whole_load) = (self.options.gpu_index, work.load(rest.clone()));
+        let ready = |module| warmup::ready(index, module, whole_load);
+        let Some(gpu) = ready(J::MODULE).filter(|_| !warmup::is_starting()) else {
             let _shift = warmup::CpuShift::begin();
             return self.on_cpu(work, short.clone()).map(|_| short.end);
         };
-        let piece = work.cut(rest, self.piece_bytes(gpu, J::PIECE_BYTES));
+        let piece = work.cut(rest, self.piece_bytes(gpu, work.job.piece_bytes()));
         if work.footprint(piece.clone()) > self.budget(gpu) || !work.job.gpu_can_win(piece.clone())
         {
             return self.on_cpu(work, short.clone()).map(|_| short.end);
@@ -157,7 +160,13 @@ impl Executor {
                     return Ok(piece.end);
                 }
                 Ok(None) => short,
-                Err(Error::Gpu(_)) => {
+                Err(Error::NotLoaded(module)) => {
+                    if ready(module).is_none() && !warmup::is_starting() {
+                        pace::record_fault(shape);
+                    }
+                    short
+                }
+                Err(Error::Gpu(_) | Error::NoRoom) => {
                     pace::record_fault(shape);
                     piece
                 }
@@ -202,6 +211,7 @@ impl Executor {
         let Some(worker) = Worker::hire(gpu, bytes, self.budget(gpu), may_wait)? else {
             return Ok(None);
         };
+        worker.is_hasty.set(self.options.device == Device::Auto);
         let hired = Instant::now();
         let columns = (work.input.iter())
             .map(|values| DeviceColumn::upload(&worker, values, rows.clone()))

@@ -1,6 +1,8 @@
 //! Starts the GPU for `auto` in the background, once the CPU has had enough to do.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -17,6 +19,8 @@ const HEAVY_LOAD: usize = 1 << 30;
 
 static STATE: Mutex<State> =
     Mutex::new(State { busy: Duration::ZERO, shifts: 0, since: None, starts: BTreeMap::new() });
+
+static STARTING: AtomicUsize = AtomicUsize::new(0);
 
 struct State {
     /// For how long at least one shift was under way, up to `since`.
@@ -47,17 +51,27 @@ pub(super) fn ready(index: usize, module: &'static Module, load: usize) -> Optio
         return None;
     }
     state.starts.insert(key, None);
+    STARTING.fetch_add(1, Relaxed);
     drop(state);
 
-    let start = move || match Gpu::open(index).and_then(|gpu| gpu.prepare(module).map(|()| gpu)) {
-        Ok(gpu) => drop(STATE.lock().starts.insert(key, Some(gpu))),
-        Err(error) => log::info!("{error}; staying on the CPU"),
+    let start = move || {
+        match Gpu::open(index).and_then(|gpu| gpu.prepare(module).map(|()| gpu)) {
+            Ok(gpu) => drop(STATE.lock().starts.insert(key, Some(gpu))),
+            Err(error) => log::info!("{error}; staying on the CPU"),
+        }
+        STARTING.fetch_sub(1, Relaxed);
     };
     let starter = thread::Builder::new().name("bytefusion-gpu-start".into());
     if let Err(error) = starter.spawn(start) {
+        STARTING.fetch_sub(1, Relaxed);
         log::info!("cannot start the GPU in the background: {error}");
     }
     None
+}
+
+/// Whether a module is being compiled. A pipeline that needs it would send its input in vain.
+pub(super) fn is_starting() -> bool {
+    STARTING.load(Relaxed) > 0
 }
 
 /// A stretch of work that the CPU does because the GPU is not ready.

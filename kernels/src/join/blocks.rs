@@ -96,7 +96,9 @@ impl<C: Comparison> Job<1> for Join<'_, C> {
     const MODULE: &'static Module = C::MODULE;
 
     /// The right rows travel again with each piece.
-    const PIECE_BYTES: usize = 256 << 20;
+    fn piece_bytes(&self) -> usize {
+        256 << 20
+    }
 
     fn name(&self) -> &'static str {
         C::MODULE.name

@@ -1,13 +1,13 @@
 //! Reads pages into arrays so small that they are still in the cache when the calls get them.
 
-use std::mem::{replace, take};
+use std::mem::take;
 use std::ops::Range;
 
 use arrow_array::ArrayRef;
 use arrow_buffer::NullBufferBuilder;
 
 use super::Pages;
-use super::page::{LENGTH_BYTES, NOTHING, PlainValues};
+use super::page::{LENGTH_BYTES, NOTHING, Page, PlainValues};
 use crate::column::{bytes_array, grow};
 use crate::{Error, Result};
 
@@ -40,41 +40,80 @@ pub(super) fn place(bounds: &[u32], pick: u32) -> Range<usize> {
     }
 }
 
-/// Calls `visit` with the wanted rows of some pages, a few at a time, and their place in the column.
-pub(crate) fn read(
-    pages: &Pages,
-    which: Range<usize>,
-    mut visit: impl FnMut(Range<usize>, ArrayRef) -> Result<()>,
-) -> Result<()> {
-    let (mut scratch, mut plain) = (Vec::new(), (Vec::new(), Vec::new()));
-    let mut packed = Packed::from_row(pages.rows(which.clone()).start);
-    for page in &pages.list[which] {
-        let (values, picks) = page.picks()?;
-        let mut decode = |(decoded, bounds): &mut (Vec<u8>, Vec<u32>)| {
-            values.block.decode_into(&mut scratch, decoded)?;
-            split(values, decoded, bounds)
-        };
-        let (decoded, bounds) = match &page.dictionary {
-            None => decode(&mut plain).map(|()| &plain)?,
-            Some(dictionary) => match dictionary.decoded.get() {
-                Some(entries) => entries,
-                None => decode(&mut plain)
-                    .map(|()| dictionary.decoded.get_or_init(|| take(&mut plain)))?,
-            },
-        };
-        for pick in picks {
-            let value = &decoded[place(bounds, pick)];
-            if packed.nulls.len() == ARRAY_ROWS || packed.data.len() + value.len() > ARRAY_BYTES {
-                let next = Packed::from_row(packed.rows().end);
-                replace(&mut packed, next).finish(pages, &mut visit)?;
-            }
-            grow(&mut packed.data, value.len())?;
-            packed.data.extend_from_slice(value);
-            packed.offsets.push(packed.data.len() as u64);
-            packed.nulls.append(pick != NOTHING);
-        }
+/// Gives some rows of a column, a few at a time.
+pub(crate) struct Reader<'a> {
+    pages: &'a Pages,
+    rest: Range<usize>,
+    /// The page that was opened last, and the picks of its rows that are left.
+    page: Option<&'a Page>,
+    picks: std::vec::IntoIter<u32>,
+    /// Its block and the bounds of its values, unless it has a dictionary.
+    plain: (Vec<u8>, Vec<u32>),
+    scratch: Vec<u8>,
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(pages: &'a Pages, rows: Range<usize>) -> Self {
+        let (picks, plain, scratch) = Default::default();
+        Self { pages, rest: rows, page: None, picks, plain, scratch }
     }
-    packed.finish(pages, visit)
+
+    /// About how many bytes are left.
+    pub fn size(&self) -> usize {
+        self.pages.size(self.pages.covering(self.rest.clone()))
+    }
+
+    /// The next `rows`, or else as many as suit the cache. There must be that many left, or one.
+    pub fn next(&mut self, rows: Option<usize>) -> Result<ArrayRef> {
+        let mut packed = Packed::from_row(self.rest.start);
+        let end = self.rest.end.min(self.rest.start + rows.unwrap_or(ARRAY_ROWS));
+        let most_bytes = rows.map_or(ARRAY_BYTES, |_| usize::MAX);
+        'pages: while self.rest.start < end {
+            if self.picks.len() == 0 {
+                self.open_page()?;
+            }
+            let dictionary = self.page.and_then(|page| page.dictionary.as_ref()?.decoded.get());
+            let (decoded, bounds) = dictionary.unwrap_or(&self.plain);
+            while let Some(&pick) = self.picks.as_slice().first().filter(|_| self.rest.start < end)
+            {
+                let value = &decoded[place(bounds, pick)];
+                if packed.data.len() + value.len() > most_bytes && !packed.nulls.is_empty() {
+                    break 'pages;
+                }
+                grow(&mut packed.data, value.len())?;
+                packed.data.extend_from_slice(value);
+                packed.offsets.push(packed.data.len() as u64);
+                packed.nulls.append(pick != NOTHING);
+                self.picks.next();
+                self.rest.start += 1;
+            }
+        }
+        packed.finish(self.pages)
+    }
+
+    fn open_page(&mut self) -> Result<()> {
+        let index = self.pages.covering(self.rest.clone()).start;
+        let page = *self.page.insert(&self.pages.list[index]);
+        let (values, mut picks) = page.picks()?;
+        picks.drain(..self.rest.start - self.pages.rows[index]);
+        self.picks = picks.into_iter();
+        if page.dictionary.as_ref().is_none_or(|dictionary| dictionary.decoded.get().is_none()) {
+            values.block.decode_into(&mut self.scratch, &mut self.plain.0)?;
+            split(values, &self.plain.0, &mut self.plain.1)?;
+            page.dictionary
+                .iter()
+                .for_each(|dictionary| drop(dictionary.decoded.set(take(&mut self.plain))));
+        }
+        Ok(())
+    }
+
+    /// Reads all that is left, to find what is wrong with it.
+    pub fn check(mut self) -> Result<()> {
+        while !self.rest.is_empty() {
+            self.next(None)?;
+        }
+        Ok(())
+    }
 }
 
 /// Rows that lie end to end.
@@ -91,19 +130,7 @@ impl Packed {
         Self { first_row, data, offsets: vec![0], nulls: NullBufferBuilder::new(0) }
     }
 
-    fn rows(&self) -> Range<usize> {
-        self.first_row..self.first_row + self.nulls.len()
-    }
-
-    fn finish(
-        mut self,
-        pages: &Pages,
-        mut visit: impl FnMut(Range<usize>, ArrayRef) -> Result<()>,
-    ) -> Result<()> {
-        let rows = self.rows();
-        if rows.is_empty() {
-            return Ok(());
-        }
+    fn finish(mut self, pages: &Pages) -> Result<ArrayRef> {
         if let Some(error) = pages.is_text().then(|| self.bad_text(pages)).flatten() {
             return Err(error);
         }
@@ -111,7 +138,7 @@ impl Packed {
         if self.data.len() < self.data.capacity() / 2 {
             self.data.shrink_to_fit();
         }
-        visit(rows, bytes_array(&pages.data_type, self.data, &self.offsets, self.nulls.finish())?)
+        bytes_array(&pages.data_type, self.data, &self.offsets, self.nulls.finish())
     }
 
     fn bad_text(&self, pages: &Pages) -> Option<Error> {

@@ -7,18 +7,15 @@ use bytemuck::{Pod, Zeroable};
 
 use super::page::{NOTHING, Page, PlainValues};
 use super::{Block, Pages, cpu, running_total};
-use crate::column::SharedColumn;
+use crate::column::Column;
 use crate::device::{
     DeviceBuffer, DeviceColumn, Grid, Kernel, Module, PADDING_BYTES, WARP_LANES, Worker, tile_count,
 };
 use crate::snappy::gpu::PieceList;
 use crate::{Error, Result};
 
-pub(crate) static MODULE: Module =
-    Module { name: "pages", ptx: include_str!("../../ptx/pages.ptx") };
+static MODULE: Module = Module { name: "pages", ptx: include_str!("../../ptx/pages.ptx") };
 static SPLIT: Kernel = MODULE.kernel(c"pages_split");
-static PACK_ROWS: Kernel = MODULE.kernel(c"pages_pack_rows");
-static PACK_TILES: Kernel = MODULE.kernel(c"pages_pack_tiles");
 static CHECK_TEXT: Kernel = MODULE.kernel(c"pages_check_text");
 
 /// `PlainValues` in pages.cu.
@@ -75,16 +72,18 @@ impl Footprints {
 /// Pages that are decompressed on the device, and where the value of each wanted row lies there.
 pub(crate) struct Decoded<'a> {
     pages: &'a Pages,
-    which: Range<usize>,
+    first_row: usize,
     worker: &'a Worker,
     sources: Vec<u64>,
     /// Where each row would start if all lay end to end, and last their total length.
-    pub offsets: Vec<u64>,
+    offsets: Vec<u64>,
     nulls: Option<NullBuffer>,
 }
 
 impl<'a> Decoded<'a> {
-    pub fn new(pages: &'a Pages, which: Range<usize>, worker: &'a Worker) -> Result<Self> {
+    /// Those that have these rows.
+    pub fn new(pages: &'a Pages, rows: Range<usize>, worker: &'a Worker) -> Result<Self> {
+        let which = pages.covering(rows);
         let (mut blocks, mut picks) = (Vec::new(), Vec::new());
         for neighbours in pages.list[which.clone()].chunk_by(share_block) {
             let (values, mut all) = neighbours[0].picks()?;
@@ -95,7 +94,7 @@ impl<'a> Decoded<'a> {
             picks.push(all);
         }
         let Some((addresses, bounds)) = decode_and_split(worker, &blocks)? else {
-            return Err(explain(pages, which));
+            return Err(explain(pages, pages.rows(which)));
         };
 
         let rows = pages.rows(which.clone()).len();
@@ -119,39 +118,46 @@ impl<'a> Decoded<'a> {
                 false => nulls.append_n_non_nulls(picks.len()),
             }
         }
-        Ok(Self { pages, which, worker, sources, offsets, nulls: nulls.finish() })
+        Ok(Self {
+            pages,
+            first_row: pages.rows(which).start,
+            worker,
+            sources,
+            offsets,
+            nulls: nulls.finish(),
+        })
     }
 
-    /// The device memory that [`Self::column`] takes.
-    pub fn column_footprint(rows: usize, bytes: usize) -> usize {
-        DeviceColumn::footprint(rows, bytes) + (rows + 1) * size_of::<u64>()
+    /// The size of some rows.
+    pub fn bytes(&self, rows: Range<usize>) -> usize {
+        (self.offsets[rows.end - self.first_row] - self.offsets[rows.start - self.first_row])
+            as usize
     }
 
-    /// Packs some of its rows into a column.
-    pub fn column(&self, rows: Range<usize>) -> Result<SharedColumn<'a>> {
-        let (worker, offsets) = (self.worker, &self.offsets[rows.start..=rows.end]);
-        let offsets: Vec<_> = offsets.iter().map(|offset| offset - offsets[0]).collect();
-        let data = worker.allocate(offsets[rows.len()] as usize + PADDING_BYTES)?;
-        let column = DeviceColumn::adopt(worker, &data, &offsets)?;
-        let arguments = (column.layout(), worker.upload(&self.sources[rows.clone()])?.address());
-        // SAFETY: each row has a source of its length inside a block, and blocks are padded.
-        unsafe {
-            worker.launch(&PACK_ROWS, column.row_grid(), arguments)?;
-            worker.launch(&PACK_TILES, column.tile_grid(), arguments)?;
+    /// Some rows as a column. Text is checked to be UTF-8.
+    pub fn column(&self, rows: Range<usize>) -> Result<Column> {
+        let (start, end) = (rows.start - self.first_row, rows.end - self.first_row);
+        let offsets = self.offsets[start..=end].iter().map(|offset| offset - self.offsets[start]);
+        let (worker, sources) = (self.worker, self.sources[start..end].to_vec());
+        let nulls = self.nulls.as_ref().map(|nulls| nulls.slice(start, rows.len()));
+        let column = Column::scattered(
+            self.pages.data_type.clone(),
+            worker,
+            sources,
+            offsets.collect(),
+            nulls,
+        );
+        if self.pages.is_text() && !is_text(worker, &column.on_device(worker)?)? {
+            return Err(explain(self.pages, rows));
         }
-        if self.pages.is_text() && !is_text(worker, &column)? {
-            return Err(explain(self.pages, self.which.clone()));
-        }
-        let nulls = self.nulls.as_ref().map(|nulls| nulls.slice(rows.start, rows.len()));
-        let nulls = nulls.filter(|nulls| nulls.null_count() > 0);
-        Ok(SharedColumn::produced(self.pages.data_type.clone(), worker, column, offsets, nulls))
+        Ok(column)
     }
 }
 
-/// For pages that the GPU has refused, so that the error is the same on both devices.
+/// For rows that the GPU has refused, so that the error is the same on both devices.
 #[cold]
-fn explain(pages: &Pages, which: Range<usize>) -> Error {
-    let read = cpu::read(pages, which, |_, _| Ok(()));
+fn explain(pages: &Pages, rows: Range<usize>) -> Error {
+    let read = cpu::Reader::new(pages, rows).check();
     read.err().unwrap_or_else(|| Error::GpuFault("the kernels refused valid pages".into()))
 }
 

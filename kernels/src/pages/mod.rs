@@ -3,7 +3,7 @@
 //! The caller has read the page headers. Levels and dictionary indices are small, so the host reads
 //! them for both devices, and learns which value each wanted row *picks*. The values themselves lie
 //! in [`Block`]s, each with its length before it. The device that runs the calls decompresses a
-//! block, follows the lengths, and packs the picked values into a column.
+//! block, follows the lengths, and makes a column of the picked values.
 
 mod block;
 pub(crate) mod cpu;
@@ -13,14 +13,12 @@ mod runs;
 
 use std::ops::Range;
 
-use arrow_array::ArrayRef;
 use arrow_schema::DataType;
 
 pub use block::{Block, Storage, corrupt};
 pub use page::{Dictionary, Levels, Page};
 
 use crate::column::running_total;
-use crate::{Error, Result};
 
 /// Consecutive pages, of any number of column chunks. Their wanted rows make up one column.
 pub struct Pages {
@@ -40,25 +38,15 @@ impl Pages {
         Self { list, data_type, rows, sizes }
     }
 
-    /// Decodes them on the CPU, and calls `visit` with the rows a few at a time, and their place.
-    /// If that returns false, it stops with an error.
-    pub fn for_each_array(
-        &self,
-        mut visit: impl FnMut(Range<usize>, ArrayRef) -> bool,
-    ) -> Result<()> {
-        let stopped = || Error::Page("the reading of pages was stopped".into());
-        cpu::read(self, self.all(), |rows, array| {
-            visit(rows, array).then_some(()).ok_or_else(stopped)
-        })
-    }
-
     /// How many there are.
     pub fn count(&self) -> usize {
         self.list.len()
     }
 
-    pub(crate) fn all(&self) -> Range<usize> {
-        0..self.list.len()
+    /// The pages that have these rows.
+    pub(crate) fn covering(&self, rows: Range<usize>) -> Range<usize> {
+        let page = |row: usize| self.rows.partition_point(|&first| first <= row) - 1;
+        if rows.is_empty() { 0..0 } else { page(rows.start)..page(rows.end - 1) + 1 }
     }
 
     /// Where the wanted rows of some pages are in the column.
@@ -77,6 +65,6 @@ impl Pages {
 
     /// The block that has the value of a row.
     fn block_of(&self, row: usize) -> &Block {
-        self.list[self.rows.partition_point(|&first| first <= row) - 1].value_block()
+        self.list[self.covering(row..row + 1).start].value_block()
     }
 }

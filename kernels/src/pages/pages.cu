@@ -1,9 +1,8 @@
-// Turns decompressed Parquet pages into a column.
+// Finds the values in decompressed Parquet pages.
 //
 // 1. pages_split: a thread block for each page follows the lengths that stand before its values.
-// 2. pages_pack_rows and pages_pack_tiles: once the host has given each row its value and its room,
-//    a team copies each short row, and a warp each tile of the long ones.
-// 3. pages_check_text: a warp for each tile counts the bytes that are part of valid UTF-8.
+// 2. pages_check_text: once the values are gathered, a warp for each tile counts the bytes that
+//    are part of valid UTF-8.
 
 #include "device/warp.cuh"
 #include "device/words.cuh"
@@ -76,33 +75,6 @@ extern "C" __global__ void __launch_bounds__(BLOCK_THREADS) pages_split(const Pl
     }
     if (thread < steps) values.bounds[1 + first + thread] = mine - skew;
   }
-}
-
-// Rows meet at any byte, so only the words that lie wholly inside the span are stored as words.
-__device__ void pack(const Team& team, Column column, const u8* const* sources, u64 row, Span span) {
-  const u8* from = sources[row] + span.begin;
-  u8* to = column.data + column.start(row) + span.begin;
-  const u32 length = span.end - span.begin, head = min(u32(-u64(to) % 8), length);
-  const u32 tail = length - (length - head) % 8;
-  if (team.rank < head) to[team.rank] = from[team.rank];
-#pragma unroll 4
-  for (u32 at = head + 8 * team.rank; at < tail; at += 8 * team.lanes) {
-    *reinterpret_cast<u64*>(to + at) = load_word(from + at);
-  }
-  if (tail + team.rank < length) to[tail + team.rank] = from[tail + team.rank];
-}
-
-extern "C" __global__ void pages_pack_rows(Column column, const u8* const* sources) {
-  const Team team{};
-  if (team.index >= column.rows) return;
-  const Value value = column.value(team.index);
-  if (!value.is_long()) pack(team, column, sources, team.index, Span::whole(value));
-}
-
-extern "C" __global__ void pages_pack_tiles(Column column, const u8* const* sources) {
-  const Team team{};
-  column.for_each_long_span(team.index,
-                            [&](u64 row, Span span) { pack(team, column, sources, row, span); });
 }
 
 // Valid sequences cannot overlap. So the column is text if they cover all its bytes, and no row

@@ -9,7 +9,7 @@ use arrow_schema::{DataType, Field, Fields};
 
 use super::measures::{self, Counts, Measure, ratio, wkid};
 use super::{Parameters, cpu, gpu};
-use crate::column::{Column, Values};
+use crate::column::{Operand, Values};
 use crate::device::{DeviceColumn, Module, Worker};
 use crate::executor::Job;
 use crate::{Executor, Result};
@@ -74,7 +74,7 @@ pub fn similarity(
 
 /// An estimate of how many distinct items each sketch has seen, as Float64.
 pub fn cardinality(executor: &mut Executor, sketches: &dyn Array) -> Result<ArrayRef> {
-    let column = Column::new(sketches)?;
+    let column = Operand::new(sketches)?;
     let (values, rows) = (&column.values, 0..column.values.len());
     let estimate = |sketch| Ok(measures::cardinality(sketch, &Parameters::of(sketch)?));
     let of_row = |row| values.is_valid(row).then(|| estimate(values.get(row))).transpose();

@@ -9,7 +9,7 @@ use arrow_schema::DataType;
 use super::format::{Kind, floor_tier};
 use super::values::as_items;
 use super::{Parameters, cpu, items, sketching};
-use crate::column::{Column, Values, bytes_array, reserved, running_total};
+use crate::column::{Operand, Values, bytes_array, reserved, running_total};
 use crate::device::{DeviceColumn, Module, Worker};
 use crate::executor::Job;
 use crate::grouping::Grouping;
@@ -43,7 +43,7 @@ impl Sketches {
     ) -> Result<()> {
         let input = input.into();
         let items = as_items(input, &parameters)?;
-        let column = Column::of_rows(items.as_ref().map_or(input, Input::from))?;
+        let column = Operand::of_rows(items.as_ref().map_or(input, Input::from))?;
         let values = &column.values;
         let grouping = Grouping::new(values.len(), groups, self.sketches.len())?;
         for (group, mut rows) in grouping.runs(0..values.len()) {

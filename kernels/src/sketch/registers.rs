@@ -3,7 +3,7 @@ use std::ops::Range;
 use arrow_array::{Array, ArrayRef, Int32Array};
 
 use super::{Parameters, format, gpu};
-use crate::column::{Column, Values, list_array, list_items, reserved, running_total};
+use crate::column::{Operand, Values, list_array, list_items, reserved, running_total};
 use crate::device::{DeviceColumn, Module, Worker};
 use crate::executor::Job;
 use crate::{Executor, Result};
@@ -12,7 +12,7 @@ const ITEM_BYTES: u64 = size_of::<i32>() as u64;
 
 /// The registers of each sketch, as a List of Int32.
 pub fn registers(executor: &mut Executor, sketches: &dyn Array) -> Result<ArrayRef> {
-    let column = Column::new(sketches)?;
+    let column = Operand::new(sketches)?;
     let values = &column.values;
     let lengths = (0..values.len())
         .map(|row| match values.is_valid(row) {

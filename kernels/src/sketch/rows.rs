@@ -8,7 +8,7 @@ use arrow_schema::DataType;
 
 use super::values::as_items;
 use super::{Parameters, items, sketching};
-use crate::column::{Column, Values, bytes_array, reserved};
+use crate::column::{Operand, Values, bytes_array, reserved};
 use crate::device::{DeviceColumn, Module, Worker};
 use crate::executor::Job;
 use crate::{Executor, Input, Result};
@@ -21,7 +21,7 @@ pub fn sketch_rows<'a>(
 ) -> Result<ArrayRef> {
     let input = input.into();
     let items = as_items(input, &parameters)?;
-    let column = Column::new(items.as_ref().map_or(input, Input::from))?;
+    let column = Operand::new(items.as_ref().map_or(input, Input::from))?;
     let (values, size) = (&column.values, parameters.sketch_bytes());
     executor.check_output((column.rows() * size) as u64)?;
     let sketches = reserved(values.len() * size)?;

@@ -9,7 +9,7 @@ use twox_hash::XxHash64;
 
 use super::Parameters;
 use super::format::Kind;
-use crate::column::Column;
+use crate::column::Operand;
 use crate::{Input, Result, is_bytes};
 
 /// For such a sketch, each row's item as eight little-endian bytes. Other sketches read the array
@@ -26,7 +26,7 @@ fn items(array: &dyn Array) -> Result<ArrayRef> {
     downcast_integer_array!(
         array => packed(array.values().iter().map(|&integer| widened(integer)), array.logical_nulls()),
         _ => {
-            let column = Column::new(array)?;
+            let column = Operand::new(array)?;
             let values = &column.values;
             let hashes = values.iter(0..values.len()).map(|value| XxHash64::oneshot(0, value));
             column.expand(packed(hashes, values.nulls().cloned())?)

@@ -1,14 +1,16 @@
 //! Turns a value of any layout into pieces that decode independently, from its headers alone.
-//! Both devices decode what this finds.
+//! container.cuh finds the same on the GPU.
 
 use std::ops::Range;
 
 use super::checksum::{Checksum, Crc, unmask};
 use super::damage::{Cause, Damage};
 use super::format::{FRAMED_MAGIC, Format, XERIAL_MAGIC};
+use crate::device::cuda_constant;
 
 /// The most decoded bytes in a framed chunk, and in a block of [`Format::Blocks`].
-pub(super) const MAX_CHUNK_BYTES: usize = 65_536;
+pub(super) const MAX_CHUNK_BYTES: usize =
+    cuda_constant(include_str!("container.cuh"), "MAX_CHUNK_BYTES");
 
 const MAX_VARINT_BYTES: usize = 5;
 

@@ -1,75 +1,97 @@
-//! Decodes a column, and leaves the bytes on the device that the column is on.
+//! Decodes a column, and leaves the bytes on the device that did it.
 
 use arrow_buffer::NullBuffer;
 use arrow_schema::DataType;
 
+use super::headers::Survey;
 use super::job::{Decode, Goal};
-use super::{Format, Plan, with_headers};
-use crate::column::{SharedColumn, bytes_array, check_view_length};
+use super::{Format, Plan};
+use crate::column::{Column, Operand, bytes_array, check_view_length, running_total};
 use crate::device::{DeviceColumn, Worker};
-use crate::{Choice, Executor, Input, Result, bytes_result_type};
+use crate::{Choice, Device, Error, Executor, Input, Result, bytes_result_type};
 
 /// [`decode`](super::decode) if it `is_strict`, and else [`try_decode`](super::try_decode).
-pub fn decode_shared<'a>(
+pub fn decoded(
     executor: &mut Executor,
-    input: Input<'a>,
+    input: Input,
     format: Choice<Format>,
     is_strict: bool,
-) -> Result<SharedColumn<'a>> {
-    let column = with_headers(input, format)?;
-    let (plan, rows) = (Plan::new(&column.values, format), 0..column.values.len());
-    executor.check_output(column.total(|value| plan.decoded_bytes(value)))?;
+) -> Result<Column> {
+    let (operand, options) = (Operand::with_choice(input, format)?, executor.options());
     let data_type = bytes_result_type(input.data_type());
-    if is_strict && data_type == DataType::BinaryView {
-        check_view_length(plan.longest_row())?;
-    }
-    let goal = if is_strict { Goal::Bytes } else { Goal::GoodBytes };
-
-    let room = plan.device_bytes(rows.clone()) + DeviceColumn::footprint(rows.len(), 0);
-    let keep = |worker, input: &DeviceColumn| kept(&plan, goal, data_type.clone(), worker, input);
-    if let Some(decoded) = executor.keep_on_device(&column, room, keep)? {
+    let check_sizes = |all: u64, longest: &dyn Fn() -> u64| {
+        options.check_output(all)?;
+        match is_strict && data_type == DataType::BinaryView {
+            true => check_view_length(longest()),
+            false => Ok(()),
+        }
+    };
+    let on_gpu = |worker: &Worker, input: &DeviceColumn| {
+        let survey = Survey::new(worker, *input, format)?;
+        check_sizes(survey.offsets[input.rows()], &|| survey.longest_row())?;
+        let (output, found) = survey.decode(options.device == Device::Auto)?;
+        let nulls = nulls(&found);
+        let null_count = |nulls: Option<&NullBuffer>| nulls.map_or(0, NullBuffer::null_count);
+        if is_strict && null_count(nulls.as_ref()) > null_count(operand.values.nulls()) {
+            return Err(Error::Argument("a value does not decode".into()));
+        }
+        Ok(without_gaps(data_type.clone(), worker, output, survey.offsets, nulls))
+    };
+    if let Some(decoded) = executor.on_device(&operand, on_gpu)? {
         return Ok(decoded);
     }
-    let mut job = Decode::new(&plan, goal)?;
-    executor.run_on(&mut job, &column)?;
+    let plan = Plan::new(&operand.values, format);
+    check_sizes(operand.total(|value| plan.decoded_bytes(value)), &|| plan.longest_row())?;
+    let mut job = Decode::new(&plan, if is_strict { Goal::Bytes } else { Goal::GoodBytes })?;
+    executor.run(&mut job, [&operand.values])?;
     let decoded = bytes_array(&data_type, job.data, &plan.offsets, nulls(&job.found))?;
-    column.expand(decoded).map(SharedColumn::from)
+    operand.expand(decoded).map(Column::from)
 }
 
-/// The offsets of the result for an input that is no dictionary, and the rows that only one warp
-/// could decode.
-pub(crate) fn forecast(input: Input, format: Choice<Format>) -> Result<(Vec<u64>, Vec<usize>)> {
-    let column = with_headers(input, format)?;
-    let plan = Plan::new(&column.values, format);
-    Ok((plan.offsets, plan.serial_rows))
+/// The layout that each row decodes as. No bytes are kept, so the limit holds for each row alone.
+pub(super) fn layouts(
+    executor: &mut Executor,
+    operand: &Operand,
+    format: Choice<Format>,
+) -> Result<Vec<Option<Format>>> {
+    let options = executor.options();
+    let on_gpu = |worker: &Worker, input: &DeviceColumn| {
+        worker.with_scratch(|| {
+            let survey = Survey::new(worker, *input, format)?;
+            options.check_output(survey.longest_row())?;
+            survey.decode(options.device == Device::Auto).map(|(_, found)| found)
+        })
+    };
+    if let Some(found) = executor.on_device(operand, on_gpu)? {
+        return Ok(found);
+    }
+    let plan = Plan::new(&operand.values, format);
+    options.check_output(plan.longest_row())?;
+    let mut job = Decode::new(&plan, Goal::Verdicts)?;
+    executor.run(&mut job, [&operand.values])?;
+    Ok(job.found)
 }
 
 fn nulls(found: &[Option<Format>]) -> Option<NullBuffer> {
     found.contains(&None).then(|| found.iter().map(Option::is_some).collect())
 }
 
-fn kept<'w>(
-    plan: &Plan,
-    goal: Goal,
+/// The next kernel would read the room of a bad row as its bytes.
+fn without_gaps(
     data_type: DataType,
-    worker: &'w Worker,
-    input: &DeviceColumn,
-) -> Result<SharedColumn<'w>> {
-    let rows = 0..plan.values.len();
-    let mark = worker.room();
-    let (output, found) = plan.decode_on_gpu(worker, input, rows.clone())?;
-    let mut bad_rows = rows.filter(|&row| found[row].is_none() && plan.values.is_valid(row));
-    if goal == Goal::Bytes
-        && let Some(row) = bad_rows.next()
-    {
-        return Err(plan.failure(row));
-    }
-    // The next kernel would read the room of a bad row as its bytes. Decoding the others once more
-    // closes the gaps, and takes a fraction of the time that their upload took.
-    if bad_rows.any(|row| plan.decoded_bytes(row) > 0) {
-        worker.take_back(mark);
-        return kept(&plan.only(&found), goal, data_type, worker, input);
-    }
-    let column = DeviceColumn::adopt(worker, &output, &plan.offsets)?;
-    Ok(SharedColumn::produced(data_type, worker, column, plan.offsets.clone(), nulls(&found)))
+    worker: &Worker,
+    output: DeviceColumn,
+    offsets: Vec<u64>,
+    nulls: Option<NullBuffer>,
+) -> Column {
+    let room = |row: usize| offsets[row + 1] - offsets[row];
+    let Some(valid) =
+        nulls.as_ref().filter(|valid| (!valid.inner()).set_indices().any(|row| room(row) > 0))
+    else {
+        return Column::packed(data_type, worker, output, offsets, nulls);
+    };
+    let start = output.data::<u8>().address();
+    let addresses = offsets[..valid.len()].iter().map(|offset| start + offset).collect();
+    let lengths = valid.iter().enumerate().map(|(row, is_good)| room(row) * u64::from(is_good));
+    Column::scattered(data_type, worker, addresses, running_total(lengths), nulls)
 }

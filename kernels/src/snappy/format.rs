@@ -1,6 +1,7 @@
 use std::fmt;
 use std::str::FromStr;
 
+use crate::device::cuda_constant;
 use crate::names::choose;
 use crate::{Error, Result};
 
@@ -43,11 +44,19 @@ pub(super) const XERIAL_MAGIC: &[u8] = b"\x82SNAPPY\x00";
 
 /// The longest raw or Avro value whose decoded length is a single byte: 127 one-byte literals
 /// with the widest header, and a checksum.
-const MAX_TINY_BLOCK_BYTES: usize = 1 + 127 * 6 + 4;
+const MAX_TINY_BLOCK_BYTES: usize =
+    cuda_constant(include_str!("container.cuh"), "MAX_TINY_BLOCK_BYTES");
+const _: () = assert!(MAX_TINY_BLOCK_BYTES == 1 + 127 * 6 + 4);
 
 impl Format {
     pub(super) fn name(self) -> &'static str {
         NAMES[self as usize].0
+    }
+
+    /// The one that `format as u8` gave, unless that is [`Self::Auto`].
+    #[inline]
+    pub(super) fn layout_numbered(number: u8) -> Option<Self> {
+        NAMES.get(usize::from(number)).map(|(_, format)| *format).filter(|_| number > 0)
     }
 
     /// The layouts that `value` may have, going by its first bytes, in the order to try them.

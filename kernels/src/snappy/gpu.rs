@@ -1,15 +1,13 @@
-//! Lists the pieces of some rows for snappy.cu, and runs its kernels on them.
+//! Runs the kernels of snappy.cu on a list of pieces.
 
 use bytemuck::{Pod, Zeroable};
 
 use super::checksum::Crc;
 use super::container::{self, Content};
 use crate::Result;
-use crate::device::{
-    DeviceBuffer, Grid, Kernel, Module, PADDING_BYTES, WARP_LANES, Worker, cuda_constant,
-};
+use crate::device::{DeviceBuffer, Grid, Kernel, Module, WARP_LANES, Worker, cuda_constant};
 
-pub(crate) static MODULE: Module =
+pub(super) static MODULE: Module =
     Module { name: "snappy", ptx: include_str!("../../ptx/snappy.ptx") };
 static LINK: Kernel = MODULE.kernel(c"snappy_link");
 static CHAIN: Kernel = MODULE.kernel(c"snappy_chain");
@@ -18,16 +16,17 @@ static DECODE: Kernel = MODULE.kernel(c"snappy_decode");
 static WHOLE: Kernel = MODULE.kernel(c"snappy_whole");
 static CHECKSUMS: Kernel = MODULE.kernel(c"snappy_checksums");
 
-pub(super) const FRAGMENT_BYTES: usize = cuda_constant(include_str!("snappy.cu"), "FRAGMENT_BYTES");
-const LINK_TILE_BYTES: usize = cuda_constant(include_str!("snappy.cu"), "LINK_TILE_BYTES");
+pub(super) const FRAGMENT_BYTES: usize =
+    cuda_constant(include_str!("pieces.cuh"), "FRAGMENT_BYTES");
+const LINK_TILE_BYTES: usize = cuda_constant(include_str!("pieces.cuh"), "LINK_TILE_BYTES");
 const SPAN_BYTES: usize = cuda_constant(include_str!("crc.cuh"), "SPAN_BYTES");
 pub(super) const OVERREAD_BYTES: usize = cuda_constant(include_str!("crc.cuh"), "OVERREAD_BYTES");
 
-// These are the structs of the same names in snappy.cu.
+// These are the structs of the same names in pieces.cuh.
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-struct Piece {
+pub(super) struct Piece {
     input: u64,
     input_bytes: u64,
     output: u64,
@@ -37,7 +36,7 @@ struct Piece {
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-struct CheckedSpan {
+pub(super) struct CheckedSpan {
     piece: u32,
     spans_after: u32,
     expected: u32,
@@ -46,7 +45,7 @@ struct CheckedSpan {
 
 #[derive(Clone, Copy, Default, Pod, Zeroable)]
 #[repr(C)]
-struct Large {
+pub(super) struct Large {
     piece: u32,
     first_tile: u32,
     first_fragment: u32,
@@ -55,6 +54,7 @@ struct Large {
 type Link = [u64; 4];
 type Cut = u64;
 type Verdict = u64;
+const NEEDS_WHOLE: Verdict = 2;
 const _: () = assert!(size_of::<Piece>() == 32 && size_of::<Large>() == 12);
 
 /// How many warps of each kind a piece takes.
@@ -81,12 +81,13 @@ impl Shares {
 #[inline]
 pub(super) fn scratch_bytes(piece: &container::Piece) -> usize {
     let Shares { tiles, fragments, spans } = Shares::of(piece);
-    (size_of::<Piece>() + size_of::<Verdict>() + 2 * size_of::<Large>())
+    (size_of::<Piece>() + size_of::<Verdict>() + 2 * size_of::<Large>() + size_of::<u32>())
         + tiles * size_of::<Link>()
         + fragments * size_of::<Cut>()
         + spans * size_of::<CheckedSpan>()
 }
 
+/// Pieces whose headers the host has read.
 #[derive(Default)]
 pub(crate) struct PieceList {
     pieces: Vec<Piece>,
@@ -97,10 +98,6 @@ pub(crate) struct PieceList {
 }
 
 impl PieceList {
-    pub fn len(&self) -> usize {
-        self.pieces.len()
-    }
-
     /// Adds a piece of the value that starts at `value` in the input column. Its bytes go to
     /// `output` in the output column.
     #[inline]
@@ -129,43 +126,33 @@ impl PieceList {
     }
 
     /// # Safety
-    /// Each piece lies inside `input`, and has room of its own inside `output`, short of its
-    /// last [`PADDING_BYTES`].
+    /// Each piece lies inside `input`, and has room of its own inside `output`. Both are padded.
     pub unsafe fn upload<'w>(
         mut self,
         worker: &'w Worker,
         input: &DeviceBuffer<u8>,
         output: &DeviceBuffer<u8>,
     ) -> Result<Decoding<'w>> {
-        if !self.spans.is_empty() {
-            worker.clear(&output.last(PADDING_BYTES))?;
-        }
-        let large_pieces = self.large.len();
-        self.large.extend((large_pieces > 0).then_some(self.totals));
-        let verdicts = worker.allocate(self.pieces.len())?;
-        let links = worker.allocate(self.totals.first_tile as usize)?;
-        let cuts = worker.allocate(self.totals.first_fragment as usize)?;
-        Ok(Decoding {
-            pieces: [
-                input.address(),
-                output.address(),
-                worker.upload(&self.pieces)?.address(),
-                verdicts.address(),
-            ],
-            splitting: [
-                worker.upload(&self.large)?.address(),
-                large_pieces as u64,
-                links.address(),
-                cuts.address(),
-            ],
+        self.large.push(self.totals);
+        let lists = Lists {
+            pieces: worker.upload(&self.pieces)?,
             spans: worker.upload(&self.spans)?,
-            worker,
-            large_pieces,
-            verdicts,
-            links,
-            cuts,
-        })
+            large: worker.upload(&self.large)?,
+            tiles: self.totals.first_tile as usize,
+            fragments: self.totals.first_fragment as usize,
+        };
+        // SAFETY: the caller vouches for the pieces, and the other lists were made from them.
+        unsafe { Decoding::new(worker, input, output, lists) }
     }
+}
+
+pub(super) struct Lists<'w> {
+    pub pieces: DeviceBuffer<'w, Piece>,
+    pub spans: DeviceBuffer<'w, CheckedSpan>,
+    /// One more than there are. The last has the totals, if there are any others.
+    pub large: DeviceBuffer<'w, Large>,
+    pub tiles: usize,
+    pub fragments: usize,
 }
 
 /// A list of pieces on the device.
@@ -181,27 +168,75 @@ pub(crate) struct Decoding<'w> {
     cuts: DeviceBuffer<'w, Cut>,
 }
 
-impl Decoding<'_> {
+fn warps(count: usize) -> Grid {
+    Grid::new(count, WARP_LANES)
+}
+
+impl<'w> Decoding<'w> {
+    /// # Safety
+    /// As for [`PieceList::upload`], and the lists agree with each other.
+    pub(super) unsafe fn new(
+        worker: &'w Worker,
+        input: &DeviceBuffer<u8>,
+        output: &DeviceBuffer<u8>,
+        Lists { pieces, spans, large, tiles, fragments }: Lists<'w>,
+    ) -> Result<Self> {
+        let verdicts = worker.allocate(pieces.len())?;
+        let (links, cuts) = (worker.allocate(tiles)?, worker.allocate(fragments)?);
+        let large_pieces = large.len() - 1;
+        Ok(Self {
+            pieces: [input.address(), output.address(), pieces.address(), verdicts.address()],
+            splitting: [large.address(), large_pieces as u64, links.address(), cuts.address()],
+            spans,
+            worker,
+            large_pieces,
+            verdicts,
+            links,
+            cuts,
+        })
+    }
+
     /// Queues the kernels. They write all the room of each piece, with zeros if it is bad.
     pub fn launch(&self) -> Result<()> {
-        let Self { worker, pieces, splitting, spans, verdicts, links, cuts, .. } = self;
-        let warps = |count| Grid::new(count, WARP_LANES);
+        self.launch_in_parallel().and_then(|()| self.launch_the_rest())
+    }
+
+    /// Decodes all but the large pieces that do not fall into fragments.
+    pub(super) fn launch_in_parallel(&self) -> Result<()> {
+        let Self { worker, pieces, splitting, verdicts, links, cuts, .. } = self;
         if self.large_pieces > 0 {
             worker.clear(verdicts)?;
             worker.clear(cuts)?;
         }
-        // SAFETY: `upload` sized each buffer for these grids, its caller vouched for the pieces,
+        // SAFETY: `new` sized each buffer for these grids, its caller vouched for the pieces,
         // and the kernels check every element against its piece.
         unsafe {
             worker.launch(&LINK, warps(links.len()), (*pieces, *splitting))?;
             worker.launch(&CHAIN, warps(self.large_pieces), (*pieces, *splitting))?;
             worker.launch(&CUT, warps(links.len()), (*pieces, *splitting))?;
             let arguments = (*pieces, *splitting, cuts.len() as u64, verdicts.len() as u64);
-            worker.launch(&DECODE, warps(cuts.len() + verdicts.len()), arguments)?;
+            worker.launch(&DECODE, warps(cuts.len() + verdicts.len()), arguments)
+        }
+    }
+
+    /// Waits for those kernels, and tells whether they have left any such piece.
+    pub(super) fn has_serial_pieces(&self) -> Result<bool> {
+        Ok(self.worker.fetch(&self.verdicts)?.contains(&NEEDS_WHOLE))
+    }
+
+    pub(super) fn launch_the_rest(&self) -> Result<()> {
+        let Self { worker, pieces, splitting, spans, .. } = self;
+        // SAFETY: as above.
+        unsafe {
             worker.launch(&WHOLE, warps(self.large_pieces), (*pieces, *splitting))?;
             let arguments = (*pieces, spans.address(), spans.len() as u64);
             worker.launch(&CHECKSUMS, warps(spans.len()), arguments)
         }
+    }
+
+    /// The address of each piece's verdict.
+    pub(super) fn verdicts(&self) -> u64 {
+        self.verdicts.address()
     }
 
     /// Waits for the kernels, and lists the pieces that are damaged or fail their checksum.

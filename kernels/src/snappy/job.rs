@@ -115,7 +115,7 @@ impl Job<1> for Decode<'_> {
         found.into_iter().try_for_each(|found| self.record(found))?;
         match self.goal {
             Goal::Verdicts => Ok(()),
-            _ => worker.download(&output.first(self.plan.room_bytes(rows)), &mut self.data),
+            _ => worker.download(&output, &mut self.data),
         }
     }
 

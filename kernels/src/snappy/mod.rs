@@ -7,11 +7,12 @@ mod checksum;
 mod container;
 mod cpu;
 mod damage;
-pub(crate) mod decoded;
+mod decoded;
 mod encode;
 mod explain;
 mod format;
 pub(crate) mod gpu;
+mod headers;
 mod job;
 mod outlook;
 mod plan;
@@ -22,14 +23,14 @@ use std::sync::Arc;
 
 use arrow_array::{Array, ArrayRef, Int64Array};
 
-use decoded::decode_shared;
+#[doc(hidden)]
+pub use decoded::decoded;
 pub use format::Format;
-use job::{Decode, Goal};
 use plan::Plan;
 #[doc(hidden)]
 pub use timing::time_kernels;
 
-use crate::column::{Column, bytes_array, grow, text_array};
+use crate::column::{Column, Operand, bytes_array, grow, text_array};
 use crate::{Choice, Executor, Input, Result, bytes_result_type};
 
 /// Decodes each value and verifies its checksums, as the input's [`bytes_result_type`]. The first
@@ -39,7 +40,7 @@ pub fn decode<'a>(
     input: impl Into<Input<'a>>,
     format: impl Into<Choice<'a, Format>>,
 ) -> Result<ArrayRef> {
-    decode_shared(executor, input.into(), format.into(), true)?.array().cloned()
+    decoded(executor, input.into(), format.into(), true)?.array().cloned()
 }
 
 /// Like [`decode`], but a bad row gives NULL. Limits and faults of the GPU are still errors.
@@ -48,7 +49,7 @@ pub fn try_decode<'a>(
     input: impl Into<Input<'a>>,
     format: impl Into<Choice<'a, Format>>,
 ) -> Result<ArrayRef> {
-    decode_shared(executor, input.into(), format.into(), false)?.array().cloned()
+    decoded(executor, input.into(), format.into(), false)?.array().cloned()
 }
 
 /// Why each value does not decode, as Utf8, and NULL for one that does.
@@ -58,23 +59,27 @@ pub fn error<'a>(
     format: impl Into<Choice<'a, Format>>,
 ) -> Result<ArrayRef> {
     let format = format.into();
-    let column = with_headers(input.into(), format)?;
-    let (values, plan) = (&column.values, Plan::new(&column.values, format));
+    let column = Operand::with_choice(input, format)?;
+    let found = decoded::layouts(executor, &column, format)?;
+    let is_bad = |row: usize| found[row].is_none() && column.values.is_valid(row);
+    // Only the bad rows of a column on the GPU are fetched.
+    let bad_rows =
+        column.resident().map(|(all, _)| all.parts(all.data_type(), is_bad, |_, bytes| 0..bytes));
+    let bad_rows = bad_rows.transpose()?;
+    let fetched = bad_rows.as_ref().map(Column::values).transpose()?;
+    let values = fetched.as_ref().unwrap_or(&column.values);
     let mut reasons = vec![None; values.len()];
-    for (row, found) in check_rows(executor, &column, &plan)?.into_iter().enumerate() {
-        if found.is_none() && values.is_valid(row) {
-            let explanation = explain::explain(values.get(row), plan.format(row))?;
-            reasons[row] = Some(format!("{} (at byte {})", explanation.cause, explanation.at));
-        }
+    for row in (0..values.len()).filter(|&row| is_bad(row)) {
+        let explanation = explain::explain(values.get(row), format.get(row).unwrap_or_default())?;
+        reasons[row] = Some(format!("{} (at byte {})", explanation.cause, explanation.at));
     }
     column.expand(text_array(&reasons)?)
 }
 
 /// The name of the layout that [`Format::Auto`] decodes each value as, as Utf8, or NULL.
 pub fn format<'a>(executor: &mut Executor, input: impl Into<Input<'a>>) -> Result<ArrayRef> {
-    let column = with_headers(input.into(), Format::Auto.into())?;
-    let plan = Plan::new(&column.values, Format::Auto.into());
-    let found = check_rows(executor, &column, &plan)?;
+    let column = Operand::new(input)?;
+    let found = decoded::layouts(executor, &column, Format::Auto.into())?;
     let names: Vec<_> = found.into_iter().map(|layout| layout.map(Format::name)).collect();
     column.expand(text_array(&names)?)
 }
@@ -86,7 +91,7 @@ pub fn decoded_length<'a>(
     format: impl Into<Choice<'a, Format>>,
 ) -> Result<ArrayRef> {
     let format = format.into();
-    let column = Column::with_choice(array, format)?;
+    let column = Operand::with_choice(array, format)?;
     let (values, rows) = (&column.values, 0..column.values.len());
     let length = |row| {
         let survey = container::survey(values.get(row), format.get(row)?, |_| 0)?;
@@ -106,7 +111,7 @@ pub fn encode<'a>(
     format: impl Into<Choice<'a, Format>>,
 ) -> Result<ArrayRef> {
     let format = format.into();
-    let column = Column::with_choice(array, format)?;
+    let column = Operand::with_choice(array, format)?;
     let (values, rows, options) = (&column.values, 0..column.values.len(), executor.options());
     let (mut encoder, mut data, mut offsets) = (encode::Encoder::new(), Vec::new(), vec![0]);
     executor.without_kernel(rows.len(), values.bytes(rows.clone()), || {
@@ -128,22 +133,4 @@ pub fn encode<'a>(
     data.shrink_to_fit();
     let data_type = bytes_result_type(array.data_type());
     column.expand(bytes_array(&data_type, data, &offsets, values.nulls().cloned())?)
-}
-
-/// The CPU reads the headers, wherever the rows are decoded.
-fn with_headers<'a>(input: Input<'a>, format: Choice<Format>) -> Result<Column<'a>> {
-    input.array()?;
-    Column::with_choice(input, format)
-}
-
-/// The layout that each row decodes as. No bytes are kept, so the limit holds for each row alone.
-fn check_rows(
-    executor: &mut Executor,
-    column: &Column,
-    plan: &Plan,
-) -> Result<Vec<Option<Format>>> {
-    executor.check_output(plan.longest_row())?;
-    let mut job = Decode::new(plan, Goal::Verdicts)?;
-    executor.run_on(&mut job, column)?;
-    Ok(job.found)
 }

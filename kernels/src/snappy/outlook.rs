@@ -10,7 +10,7 @@ const GLANCE_BYTES: usize = 256;
 
 /// From this size on, a piece that one warp must decode whole costs far more than reading up to
 /// its first mark.
-const HUGE_BYTES: usize = 8 << 20;
+pub(super) const HUGE_BYTES: usize = 8 << 20;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) enum Outlook {

@@ -1,11 +1,12 @@
-//! Gives each row of a column its room in the output, and hands its pieces to the GPU.
+//! Gives each row of a column on the host its room in the output.
 
 use std::ops::Range;
 
-use super::container::{for_each_piece, survey};
+use super::container::survey;
 use super::explain::explain;
 use super::format::Format;
-use super::gpu::{self, Decoding, PieceList};
+use super::gpu;
+use super::headers::{self, Survey};
 use super::outlook::Outlook;
 use crate::column::Values;
 use crate::device::{DeviceBuffer, DeviceColumn, PADDING_BYTES, Worker};
@@ -59,13 +60,6 @@ impl<'a> Plan<'a> {
         plan
     }
 
-    /// The plan for the rows that were `found` to decode, each in its layout.
-    pub fn only(&self, found: &[Option<Format>]) -> Self {
-        let room = |row: usize, _| found[row].map_or(0, |_| self.decoded_bytes(row));
-        let (offsets, scratch) = (self.values.running_total(room), self.scratch.clone());
-        Self { layouts: found.to_vec(), offsets, scratch, serial_rows: Vec::new(), ..*self }
-    }
-
     /// Why a row that has failed does not decode.
     #[cold]
     pub fn failure(&self, row: usize) -> Error {
@@ -99,82 +93,27 @@ impl<'a> Plan<'a> {
     }
 
     pub fn device_bytes(&self, rows: Range<usize>) -> usize {
-        // A second attempt, as Avro, adds a list of its own with checksums.
-        let scratch = 3 * (self.scratch[rows.end] - self.scratch[rows.start]);
-        self.room_bytes(rows) + PADDING_BYTES + scratch
+        // A second attempt, as Avro, has a list of its own with checksums.
+        let scratch = 2 * (self.scratch[rows.end] - self.scratch[rows.start]);
+        (rows.len() + 2) * headers::ROW_BYTES + self.room_bytes(rows) + PADDING_BYTES + scratch
     }
 
-    /// Lists the pieces of some of the `rows` that `input` and `output` hold, each read in a given
-    /// layout, and the row of each piece.
-    fn upload<'w>(
-        &self,
-        worker: &'w Worker,
-        input: &DeviceColumn,
-        output: &DeviceBuffer<u8>,
-        rows: Range<usize>,
-        attempts: impl IntoIterator<Item = (usize, Format)>,
-    ) -> Result<(Decoding<'w>, Vec<usize>)> {
-        let (mut list, mut owners) = (PieceList::default(), Vec::with_capacity(rows.len()));
-        let starts = self.values.offsets();
-        for (row, layout) in attempts {
-            assert!(rows.contains(&row));
-            let value = starts[row] - starts[rows.start];
-            let mut room = self.offsets[row] - self.offsets[rows.start];
-            let listed = for_each_piece(self.values.get(row), layout, |piece| {
-                list.push(&piece, value, room);
-                room += piece.decoded_bytes as u64;
-                Ok(())
-            });
-            assert!(listed.is_ok() && room == self.offsets[row + 1] - self.offsets[rows.start]);
-            owners.resize(list.len(), row);
-        }
-        assert_eq!(input.bytes(), self.values.bytes(rows.clone()));
-        assert_eq!(output.len(), self.room_bytes(rows) + PADDING_BYTES);
-        // SAFETY: the pieces lie inside their rows, and fill exactly the room of each.
-        Ok((unsafe { list.upload(worker, &input.data(), output) }?, owners))
-    }
-
-    /// Room for the decoded `rows`, and their pieces as the headers show them.
-    pub fn prepare<'w>(
-        &self,
-        worker: &'w Worker,
-        input: &DeviceColumn,
-        rows: Range<usize>,
-    ) -> Result<(DeviceBuffer<'w, u8>, Decoding<'w>, Vec<usize>)> {
-        let output = worker.allocate(self.room_bytes(rows.clone()) + PADDING_BYTES)?;
-        let attempts = rows.clone().filter_map(|row| Some((row, self.layouts[row]?)));
-        let (decoding, owners) = self.upload(worker, input, &output, rows, attempts)?;
-        Ok((output, decoding, owners))
-    }
-
-    /// Decodes `rows` end to end on the device, before the padding of a column, and says which layout
-    /// each turned out to have.
+    /// Decodes `rows`, which `input` holds, and says which layout each turned out to have.
     pub fn decode_on_gpu<'w>(
         &self,
         worker: &'w Worker,
         input: &DeviceColumn,
         rows: Range<usize>,
     ) -> Result<(DeviceBuffer<'w, u8>, Vec<Option<Format>>)> {
-        let (output, decoding, owners) = self.prepare(worker, input, rows.clone())?;
-        decoding.launch()?;
-        let mut found = self.layouts[rows.clone()].to_vec();
-        let mut second_attempts = Vec::new();
-        for row in decoding.bad_pieces()?.into_iter().map(|piece| owners[piece]) {
-            found[row - rows.start] = None;
-            if self.may_be_avro(row) && survey(self.values.get(row), Format::Avro, |_| 0).is_some()
-            {
-                found[row - rows.start] = Some(Format::Avro);
-                second_attempts.push((row, Format::Avro));
-            }
+        let formats: Vec<_> =
+            rows.clone().map(|row| self.layouts[row].map(|_| self.format(row))).collect();
+        let survey = Survey::new(worker, *input, Choice::Each(&formats))?;
+        let planned =
+            self.offsets[rows.start..=rows.end].iter().map(|at| at - self.offsets[rows.start]);
+        if !planned.eq(survey.offsets.iter().copied()) {
+            return Err(Error::GpuFault("the kernel misread Snappy's headers".into()));
         }
-        if !second_attempts.is_empty() {
-            let (decoding, owners) =
-                self.upload(worker, input, &output, rows.clone(), second_attempts)?;
-            decoding.launch()?;
-            for piece in decoding.bad_pieces()? {
-                found[owners[piece] - rows.start] = None;
-            }
-        }
-        Ok((output, found))
+        let (output, found) = survey.decode(false)?;
+        Ok((output.detached().data(), found))
     }
 }

@@ -1,4 +1,4 @@
-// Decodes the pieces that container.rs finds: runs of elements, each with its room in the output.
+// Decodes the pieces that headers.cuh lists: runs of elements, each with its room in the output.
 //
 // A warp decodes a piece of up to 64 KiB. A larger one would keep its warp busy long after the
 // others, so it is first tried in fragments of that size, which most encoders compress separately:
@@ -16,9 +16,7 @@
 
 #include "snappy/crc.cuh"
 #include "snappy/decoder.cuh"
-
-constexpr u32 FRAGMENT_BYTES = 65536;
-constexpr u32 LINK_TILE_BYTES = 8192;
+#include "snappy/headers.cuh"
 
 // A reader that starts at any byte nearly always falls in with the true elements this soon.
 constexpr u32 LEAD_BYTES = 224;
@@ -30,37 +28,12 @@ constexpr u32 MAX_LINK_TILES = 8;
 // multiprocessor run 64 warps.
 #define KERNEL extern "C" __global__ void __launch_bounds__(BLOCK_THREADS, 2048 / BLOCK_THREADS)
 
-// The structs down to `Splitting` are mirrored in gpu.rs.
-struct Piece {
-  u64 input, input_bytes, output;
-  u32 output_bytes;
-  // Plain bytes, not elements.
-  u32 is_stored;
-};
-
-enum State : u32 { SOUND, DAMAGED, NEEDS_WHOLE };
-
-// All zeros for a good piece. Those of large pieces start so.
-struct Verdict {
-  State state;
-  // The computed checksum XOR the stored one.
-  u32 residue;
-};
-
+// `Pieces` and `Splitting` are mirrored in gpu.rs.
 struct Pieces {
   const u8* input;
   u8* output;
   const Piece* list;
   Verdict* verdicts;
-};
-
-struct CheckedSpan {
-  u32 piece, spans_after, expected, is_castagnoli;
-};
-
-// A large piece, and where its items start among those of all large pieces.
-struct Large {
-  u32 piece, first_tile, first_fragment;
 };
 
 // The elements from the one at `entry`, in this tile, up to `exit`, in a later one.
@@ -90,7 +63,7 @@ struct Splitting {
     return large + low;
   }
 };
-static_assert(sizeof(Piece) == 32 && sizeof(Link) == 32 && sizeof(Large) == 12);
+static_assert(sizeof(Link) == 32);
 
 constexpr u64 NOWHERE = ~0ull;
 

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use arrow_array::Array;
 
 use super::format::Format;
+use super::headers::Survey;
 use super::plan::Plan;
 use crate::column::Values;
 use crate::device::{DeviceColumn, Gpu, Worker};
@@ -21,7 +22,10 @@ pub fn time_kernels(array: &dyn Array, runs: usize) -> Result<(Vec<Duration>, Ve
     let gpu = Gpu::open(0)?;
     let worker = Worker::hire(gpu, bytes, gpu.default_budget(), true)?.expect("it may wait");
     let input = DeviceColumn::upload(&worker, &values, rows.clone())?;
-    let (output, decoding, _) = plan.prepare(&worker, &input, rows.clone())?;
+    let survey = Survey::new(&worker, input, Format::Auto.into())?;
+    let output = survey.output()?;
+    // SAFETY: the output was made for this survey.
+    let (decoding, _) = unsafe { survey.list(&output) }?;
 
     let time = |_| {
         worker.wait()?;
@@ -33,7 +37,6 @@ pub fn time_kernels(array: &dyn Array, runs: usize) -> Result<(Vec<Duration>, Ve
     if !decoding.bad_pieces()?.is_empty() {
         return Err(Error::Argument("the data to time is damaged".into()));
     }
-    let output = output.first(plan.room_bytes(rows));
-    let decoded = worker.fetch(&output)?;
+    let decoded = worker.fetch(&output.data())?;
     Ok((times, decoded))
 }

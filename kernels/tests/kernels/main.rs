@@ -6,6 +6,7 @@ mod columns;
 mod encoding;
 mod gpu;
 mod outside;
+mod pipeline;
 mod reference;
 mod sketch;
 mod snappy;

@@ -19,6 +19,7 @@ use datafusion::physical_expr::PhysicalExpr;
 use super::accumulator::Groups;
 use super::arguments::Constants;
 use super::definition::{Declared, Definition, Parameter, Plan, types_of};
+use super::partial::Partial;
 use crate::Settings;
 use crate::session::SessionOptions;
 
@@ -48,7 +49,7 @@ pub(crate) type Retract<S> = fn(&mut S, &mut Executor, &dyn Array) -> kernels::R
 pub(crate) struct Rows<'a> {
     /// The first argument, wherever it is.
     pub input: Input<'a>,
-    /// All arguments, except for a [`Partial`](super::Partial).
+    /// All arguments, except for a [`Partial`].
     pub columns: &'a [ArrayRef],
     pub groups: Option<&'a [usize]>,
     pub constants: Constants<'a>,
@@ -59,6 +60,9 @@ pub(crate) struct Aggregate<S> {
     pub definition: Definition,
     pub plan: Plan,
     pub add: fn(&mut S, &mut Executor, &Rows) -> kernels::Result<()>,
+    /// The most that a group's state takes, if that is fixed and only the first argument is read. It
+    /// can then do most of its work in a pipeline.
+    pub state_bytes: Option<fn(&Constants) -> kernels::Result<usize>>,
     /// A result for each group.
     pub finish: fn(S, &mut Executor, &Constants) -> kernels::Result<ArrayRef>,
 }
@@ -86,6 +90,8 @@ pub(crate) trait Bindable {
     fn bound(&'static self, session: Option<SessionOptions>) -> AggregateUDF;
     /// What `function` is bound to, if it has this one's kind of state.
     fn session_of<'a>(&self, function: &'a AggregateUDF) -> Option<&'a SessionOptions>;
+    /// Itself, if it is `function` and can be a step of a pipeline.
+    fn partial(&'static self, function: &AggregateUDF) -> Option<&'static dyn Partial>;
 }
 
 impl<S: GroupState> Bindable for Aggregate<S> {
@@ -95,6 +101,11 @@ impl<S: GroupState> Bindable for Aggregate<S> {
 
     fn session_of<'a>(&self, function: &'a AggregateUDF) -> Option<&'a SessionOptions> {
         function.inner().downcast_ref::<Adapter<S>>()?.session.as_ref()
+    }
+
+    fn partial(&'static self, function: &AggregateUDF) -> Option<&'static dyn Partial> {
+        let is_it = Self::of(function).is_some_and(|function| std::ptr::eq(function, self));
+        (is_it && self.state_bytes.is_some()).then_some(self)
     }
 }
 

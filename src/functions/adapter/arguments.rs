@@ -2,7 +2,7 @@ use std::collections::HashMap;
 use std::str::FromStr;
 use std::sync::Arc;
 
-use bytefusion_kernels::fusion::SharedColumn;
+use bytefusion_kernels::pipeline::Column;
 use bytefusion_kernels::{Choice, Error, Input, Result, is_bytes};
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, DictionaryArray, UInt8Array};
 use datafusion::arrow::compute::cast;
@@ -104,10 +104,9 @@ impl<'a, T: Copy> From<&'a PerRow<T>> for Choice<'a, T> {
 /// The arguments of one call, for one batch.
 pub(crate) struct Arguments<'a> {
     pub constants: Constants<'a>,
-    /// The first argument. In a fused call it may be on the GPU, and `values` has a blank for it.
-    pub(super) first: &'a SharedColumn<'a>,
+    /// The first argument. In a pipeline it may be on the GPU, and `values` has a blank for it.
+    pub(super) first: &'a Column,
     pub(super) values: &'a [ColumnarValue],
-    pub(super) rows: usize,
 }
 
 /// A constant is not copied.
@@ -123,8 +122,8 @@ fn column(value: &ColumnarValue, rows: usize) -> Result<ArrayRef> {
     Ok(Arc::new(DictionaryArray::try_new(UInt8Array::from_value(0, rows), one)?))
 }
 
-pub(super) fn first_column(values: &[ColumnarValue], rows: usize) -> Result<SharedColumn<'static>> {
-    column(&values[0], rows).map(SharedColumn::from)
+pub(crate) fn first_column(value: &ColumnarValue, rows: usize) -> Result<Column> {
+    column(value, rows).map(Column::from)
 }
 
 pub(super) fn constant(value: &ColumnarValue) -> Option<&ScalarValue> {
@@ -137,12 +136,11 @@ pub(super) fn constant(value: &ColumnarValue) -> Option<&ScalarValue> {
 impl<'a> Arguments<'a> {
     pub fn new(
         definition: &'static Definition,
-        first: &'a SharedColumn<'a>,
+        first: &'a Column,
         values: &'a [ColumnarValue],
-        rows: usize,
     ) -> Self {
         let constants = Constants { definition, values: values.iter().map(constant).collect() };
-        Self { constants, first, values, rows }
+        Self { constants, first, values }
     }
 
     /// The first argument, wherever it is.
@@ -154,7 +152,7 @@ impl<'a> Arguments<'a> {
     pub fn column(&self, index: usize) -> Result<ArrayRef> {
         match index {
             0 => self.first.array().cloned(),
-            _ => column(&self.values[index], self.rows),
+            _ => column(&self.values[index], self.first.rows()),
         }
     }
 

@@ -6,10 +6,12 @@ mod aggregate;
 mod arguments;
 mod definition;
 mod partial;
+mod properties;
 mod scalar;
 
 pub(super) use aggregate::{Aggregate, Bindable, GroupState, Retract, Rows};
-pub(super) use arguments::{Arguments, Constants, PerRow, bytes_in};
+pub(super) use arguments::{Arguments, Constants, PerRow, first_column};
 pub(super) use definition::{Definition, Parameter, Runs, Takes, type_without_rows};
 pub(super) use partial::Partial;
+pub(crate) use properties::{Properties, Size};
 pub(super) use scalar::Scalar;

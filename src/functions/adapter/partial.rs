@@ -1,5 +1,5 @@
-//! An aggregate's work on one batch, as a call that gives states. That lets it be fused like a
-//! scalar function, and leaves the accumulator only to merge them.
+//! An aggregate's work on one batch, as a call that gives states. That lets it be a step of a
+//! pipeline, and leaves the accumulator only to merge them.
 
 use std::sync::Arc;
 
@@ -9,28 +9,25 @@ use datafusion::arrow::array::{
 };
 use datafusion::arrow::compute::take;
 use datafusion::arrow::datatypes::{DataType, Field, Fields, Schema};
-use datafusion::logical_expr::{AggregateUDF, ColumnarValue};
+use datafusion::logical_expr::ColumnarValue;
 use datafusion::physical_plan::aggregates::group_values::new_group_values;
 use datafusion::physical_plan::aggregates::order::GroupOrdering;
 
-use super::{Aggregate, Arguments, Constants, Definition, GroupState, Rows};
+use super::{Aggregate, Arguments, Definition, GroupState, Rows};
 
 /// An aggregate that reads only its first argument, and whose state does not grow with its rows.
 pub(crate) trait Partial: AsRef<Definition> + Sync {
-    fn is(&self, function: &AggregateUDF) -> bool;
-
     /// The type of [`Self::run`], for values of this type.
     fn result_type(&self, values: DataType) -> DataType;
 
     /// The state of each set of rows with equal keys, in its first row, and NULL in the others. If
-    /// states of `state_bytes` would cost more than they save, it passes the values on instead. The
+    /// states would cost more than they save, it passes the values on instead. The
     /// keys are the arguments from `first_key` on.
     fn run(
         &self,
         executor: &mut Executor,
         arguments: &Arguments,
         first_key: usize,
-        state_bytes: fn(&Constants) -> Result<usize>,
     ) -> Result<ArrayRef>;
 }
 
@@ -45,10 +42,6 @@ pub(super) fn unwrapped(column: &ArrayRef) -> (Option<&ArrayRef>, &ArrayRef) {
 }
 
 impl<S: GroupState> Partial for Aggregate<S> {
-    fn is(&self, function: &AggregateUDF) -> bool {
-        Self::of(function).is_some_and(|function| std::ptr::eq(function, self))
-    }
-
     fn result_type(&self, values: DataType) -> DataType {
         DataType::Struct(wrapper(S::new(&[]).array_type(), values))
     }
@@ -58,16 +51,16 @@ impl<S: GroupState> Partial for Aggregate<S> {
         executor: &mut Executor,
         arguments: &Arguments,
         first_key: usize,
-        state_bytes: fn(&Constants) -> Result<usize>,
     ) -> Result<ArrayRef> {
-        let (first, rows, mut state) = (arguments.first, arguments.rows, S::new(&[]));
+        let (first, rows, mut state) = (arguments.first, arguments.first.rows(), S::new(&[]));
         let groups = number_groups(&arguments.values[first_key..], rows)
             .map_err(|error| Error::Argument(error.to_string()))?;
         let count = groups.iter().max().map_or(1, |last| last + 1);
         // A constant key must not stand in for an argument that is left out.
         let mut constants = arguments.constants.clone();
         constants.values.truncate(first_key);
-        let (states, values) = if 2 * count * state_bytes(&constants)? > first.bytes()? {
+        let state_bytes = self.state_bytes.map_or(Ok(0), |bytes| bytes(&constants))?;
+        let (states, values) = if (2 * count * state_bytes) as u64 > first.offsets()?[rows] {
             (new_null_array(&state.array_type(), rows), Arc::clone(first.array()?))
         } else {
             state.grow(count);

@@ -1,9 +1,9 @@
 use std::sync::Arc;
 
 use bytefusion_kernels::{self as kernels, Executor};
-use datafusion::arrow::array::{ArrayRef, new_empty_array};
+use datafusion::arrow::array::{new_empty_array, new_null_array};
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
-use datafusion::common::{Column, ScalarValue, exec_err, plan_err};
+use datafusion::common::{Column, ScalarValue, plan_err};
 use datafusion::error::Result;
 use datafusion::logical_expr::interval_arithmetic::Interval;
 use datafusion::logical_expr::simplify::{ExprSimplifyResult, SimplifyContext};
@@ -16,6 +16,7 @@ use datafusion::physical_expr::{PhysicalExpr, ScalarFunctionExpr};
 
 use super::arguments::{Arguments, Constants, bytes_in, constant, first_column};
 use super::definition::{Declared, Definition, Parameter, Plan, types_of};
+use super::properties::Properties;
 use crate::session::SessionOptions;
 
 /// DataFusion makes a repeated expression a column of this name, even a parameter such as `$1`. One
@@ -25,8 +26,9 @@ const REPEATED_PREFIX: &str = "__common_expr";
 /// A scalar function.
 pub(crate) struct Scalar {
     pub definition: Definition,
+    pub properties: Properties,
     pub plan: Plan,
-    pub run: fn(&mut Executor, &Arguments) -> kernels::Result<ArrayRef>,
+    pub run: fn(&mut Executor, &Arguments) -> kernels::Result<kernels::pipeline::Column>,
 }
 
 impl Scalar {
@@ -51,34 +53,43 @@ impl Scalar {
             .map(|(parameter, _)| parameter.name)
     }
 
-    /// Whether [`Self::invoke`] calls `run`, given these arguments after a first that is a column.
-    pub fn runs_with(&self, others: &[ColumnarValue]) -> bool {
-        self.varying_constant(others.iter().map(|value| constant(value).is_none())).is_none()
-            && !others.iter().filter_map(constant).any(ScalarValue::is_null)
+    /// The one way that it runs, alone or in a pipeline. `first` has at least a row.
+    pub fn call(
+        &'static self,
+        executor: &mut Executor,
+        first: &kernels::pipeline::Column,
+        values: &[ColumnarValue],
+        result_type: &DataType,
+    ) -> kernels::Result<kernels::pipeline::Column> {
+        if self
+            .varying_constant(values[1..].iter().map(|value| constant(value).is_none()))
+            .is_some()
+        {
+            return self.call(executor, first, &self.with_constants(values)?, result_type);
+        }
+        if values.iter().filter_map(constant).any(ScalarValue::is_null) {
+            return Ok(new_null_array(result_type, first.rows()).into());
+        }
+        (self.run)(executor, &Arguments::new(&self.definition, first, values))
     }
 
-    pub fn invoke(
+    /// Calls it by itself, for one batch.
+    fn invoke(
         &'static self,
         session: &SessionOptions,
         values: &[ColumnarValue],
         rows: usize,
         result_type: &DataType,
     ) -> Result<ColumnarValue> {
-        let (name, constants) = (self.definition.name, || values.iter().map(constant));
-        if self.varying_constant(constants().skip(1).map(|value| value.is_none())).is_some() {
-            return match rows {
-                0 => Ok(ColumnarValue::Array(new_empty_array(result_type))),
-                _ => self.invoke(session, &self.with_constants(values)?, rows, result_type),
-            };
-        }
-        if constants().flatten().any(ScalarValue::is_null) {
-            return ScalarValue::try_new_null(result_type).map(ColumnarValue::Scalar);
-        }
-        let all_constant = constants().all(|value| value.is_some());
+        let all_constant = values.iter().all(|value| constant(value).is_some());
         let rows = if all_constant { 1 } else { rows };
-        let result = session.call(name, bytes_in(values), |executor| {
-            let first = first_column(values, rows)?;
-            (self.run)(executor, &Arguments::new(&self.definition, &first, values, rows))
+        if rows == 0 {
+            return Ok(ColumnarValue::Array(new_empty_array(result_type)));
+        }
+        let result = session.call(self.definition.name, bytes_in(values), |executor| {
+            self.call(executor, &first_column(&values[0], rows)?, values, result_type)?
+                .array()
+                .cloned()
         })?;
         match all_constant {
             true => ScalarValue::try_from_array(&result, 0).map(ColumnarValue::Scalar),
@@ -88,15 +99,16 @@ impl Scalar {
 
     /// Undoes the optimizer's putting a column in place of a constant that it equals, or that is
     /// repeated. There is at least one row.
-    fn with_constants(&self, values: &[ColumnarValue]) -> Result<Vec<ColumnarValue>> {
+    fn with_constants(&self, values: &[ColumnarValue]) -> kernels::Result<Vec<ColumnarValue>> {
         let restored = |(parameter, value): (&Parameter, &ColumnarValue)| match value {
             ColumnarValue::Array(column) if parameter.takes.is_constant() => {
                 let others = column.len() - 1;
-                if *column.slice(0, others) != *column.slice(1, others) {
-                    let name = self.definition.name;
-                    return exec_err!("{name}: {} must be a constant", parameter.name);
-                }
-                ScalarValue::try_from_array(column, 0).map(ColumnarValue::Scalar)
+                let first = ScalarValue::try_from_array(column, 0).ok();
+                let constant =
+                    first.filter(|_| *column.slice(0, others) == *column.slice(1, others));
+                let varies =
+                    || kernels::Error::Argument(format!("{} must be a constant", parameter.name));
+                constant.map(ColumnarValue::Scalar).ok_or_else(varies)
             }
             _ => Ok(value.clone()),
         };

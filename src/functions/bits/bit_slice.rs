@@ -1,6 +1,8 @@
 use bytefusion_kernels::bits;
 
-use crate::functions::adapter::{Definition, Parameter, Runs, Scalar, type_without_rows};
+use crate::functions::adapter::{
+    Definition, Parameter, Properties, Runs, Scalar, type_without_rows,
+};
 
 pub(crate) static BIT_SLICE: Scalar = Scalar {
     definition: Definition {
@@ -16,6 +18,7 @@ pub(crate) static BIT_SLICE: Scalar = Scalar {
         runs: Runs::OnCpu,
         example: "SELECT to_hex(bit_slice(x'abcdef', 4, 12)) AS bcd;",
     },
+    properties: Properties::ANY,
     plan: |_, constants| {
         let pos = constants.known_integer(1)?.unwrap_or(0);
         let bits = constants.known_integer(2)?.unwrap_or(1);
@@ -23,6 +26,6 @@ pub(crate) static BIT_SLICE: Scalar = Scalar {
     },
     run: |executor, arguments| {
         let (pos, bits) = (arguments.integers(1)?, arguments.integers(2)?);
-        bits::bit_slice(executor, &arguments.column(0)?, &pos, &bits)
+        bits::bit_slice(executor, &arguments.column(0)?, &pos, &bits).map(Into::into)
     },
 };

@@ -1,7 +1,7 @@
 use bytefusion_kernels::{Error, Result, bits};
 use datafusion::arrow::datatypes::DataType;
 
-use crate::functions::adapter::{Definition, Parameter, Runs, Scalar, Takes};
+use crate::functions::adapter::{Definition, Parameter, Properties, Runs, Scalar, Takes};
 
 pub(crate) static HAMMING: Scalar = Scalar {
     definition: Definition {
@@ -26,9 +26,10 @@ pub(crate) static HAMMING: Scalar = Scalar {
         runs: Runs::OnCpu,
         example: "SELECT hamming(x'ff00', decode('f001', 'hex')) AS five, hamming(-1, 0) AS all_bits;",
     },
+    properties: Properties::ANY,
     plan: |types, _| types.iter().try_for_each(refuse_text).map(|()| DataType::Int64),
     run: |executor, arguments| {
-        bits::hamming(executor, &arguments.column(0)?, &arguments.column(1)?)
+        bits::hamming(executor, &arguments.column(0)?, &arguments.column(1)?).map(Into::into)
     },
 };
 

@@ -1,6 +1,6 @@
 use bytefusion_kernels::{bits, pair_result_type};
 
-use crate::functions::adapter::{Definition, Parameter, Runs, Scalar};
+use crate::functions::adapter::{Definition, Parameter, Properties, Runs, Scalar};
 
 pub(crate) static XOR_BYTES: Scalar = Scalar {
     definition: Definition {
@@ -14,8 +14,9 @@ pub(crate) static XOR_BYTES: Scalar = Scalar {
         runs: Runs::OnCpu,
         example: "SELECT xor_bytes(x'ff00', x'f00f') AS xor;",
     },
+    properties: Properties::ANY,
     plan: |types, _| Ok(pair_result_type(&types[0], &types[1])),
     run: |executor, arguments| {
-        bits::xor_bytes(executor, &arguments.column(0)?, &arguments.column(1)?)
+        bits::xor_bytes(executor, &arguments.column(0)?, &arguments.column(1)?).map(Into::into)
     },
 };

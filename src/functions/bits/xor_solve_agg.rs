@@ -32,6 +32,7 @@ pub(crate) static XOR_SOLVE_AGG: Aggregate<Members> = Aggregate {
         example: "SELECT xor_solve_agg(id, b, 2) AS solutions\n\
             FROM (VALUES (1, x'aa0102'), (2, x'bb1122'), (3, x'aa0304'), (4, x'bb1324'), (5, x'aa0000')) t(id, b);",
     },
+    state_bytes: None,
     plan: |_, constants| {
         let (ids, k) = (Int64Array::new_null(0), rounds(constants)?);
         type_without_rows(|executor, none| bits::xor_solve(executor, &ids, none, &[], k))

@@ -1,6 +1,8 @@
 use bytefusion_kernels::{bytes, bytes_result_type};
 
-use crate::functions::adapter::{Definition, Parameter, Runs, Scalar, type_without_rows};
+use crate::functions::adapter::{
+    Definition, Parameter, Properties, Runs, Scalar, type_without_rows,
+};
 
 pub(crate) static BIT_PLANE: Scalar = Scalar {
     definition: Definition {
@@ -16,12 +18,13 @@ pub(crate) static BIT_PLANE: Scalar = Scalar {
         runs: Runs::OnEitherDevice,
         example: "SELECT to_utf8(bit_plane('01001000' || '01101001', 0)) AS hidden;",
     },
+    properties: Properties::PART,
     plan: |types, constants| {
         let bit = constants.known_integer(1)?.unwrap_or(0);
         type_without_rows(|executor, none| bytes::bit_plane(executor, none, bit))?;
         Ok(bytes_result_type(&types[0]))
     },
     run: |executor, arguments| {
-        bytes::bit_plane(executor, arguments.input(), &arguments.integers(1)?)
+        bytes::planes(executor, arguments.input(), (&arguments.integers(1)?).into())
     },
 };

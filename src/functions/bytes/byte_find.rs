@@ -1,7 +1,7 @@
 use bytefusion_kernels::bytes;
 use datafusion::arrow::datatypes::DataType;
 
-use crate::functions::adapter::{Definition, Parameter, Runs, Scalar};
+use crate::functions::adapter::{Definition, Parameter, Properties, Runs, Scalar};
 
 pub(crate) static BYTE_FIND: Scalar = Scalar {
     definition: Definition {
@@ -16,8 +16,9 @@ pub(crate) static BYTE_FIND: Scalar = Scalar {
         runs: Runs::OnCpu,
         example: "SELECT byte_find(x'00ff4d5a', 'MZ') AS found, byte_find('abc', 'x') AS missing;",
     },
+    properties: Properties::ANY,
     plan: |_, _| Ok(DataType::Int64),
     run: |executor, arguments| {
-        bytes::byte_find(executor, &arguments.column(0)?, &arguments.column(1)?)
+        bytes::byte_find(executor, &arguments.column(0)?, &arguments.column(1)?).map(Into::into)
     },
 };

@@ -2,7 +2,7 @@ use bytefusion_kernels::bytes;
 use datafusion::arrow::datatypes::DataType;
 
 use super::histograms::{Counted, HISTOGRAM_BYTES};
-use crate::functions::adapter::{Aggregate, Definition, Parameter, Runs, Scalar};
+use crate::functions::adapter::{Aggregate, Definition, Parameter, Properties, Runs, Scalar};
 
 pub(crate) static BYTE_HISTOGRAM: Scalar = Scalar {
     definition: Definition {
@@ -14,8 +14,9 @@ pub(crate) static BYTE_HISTOGRAM: Scalar = Scalar {
         runs: Runs::OnEitherDevice,
         example: "SELECT byte_histogram(x'00000201')[1:4] AS first_four;",
     },
+    properties: Properties::ANY,
     plan: |_, _| Ok(DataType::new_list(DataType::Int64, true)),
-    run: |executor, arguments| bytes::byte_histogram(executor, arguments.input()),
+    run: |executor, arguments| bytes::byte_histogram(executor, arguments.input()).map(Into::into),
 };
 
 pub(crate) static BYTE_HISTOGRAM_AGG: Aggregate<Counted<HISTOGRAM_BYTES>> = Aggregate {
@@ -30,5 +31,6 @@ pub(crate) static BYTE_HISTOGRAM_AGG: Aggregate<Counted<HISTOGRAM_BYTES>> = Aggr
     },
     plan: BYTE_HISTOGRAM.plan,
     add: Counted::add,
+    state_bytes: Some(|_| Ok(super::histograms::HISTOGRAM_BYTES)),
     finish: |state, _, _| state.0.into_lists(),
 };

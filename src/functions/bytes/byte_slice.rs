@@ -1,6 +1,8 @@
 use bytefusion_kernels::{bytes, bytes_result_type};
 
-use crate::functions::adapter::{Definition, Parameter, Runs, Scalar, Takes, type_without_rows};
+use crate::functions::adapter::{
+    Definition, Parameter, PerRow, Properties, Runs, Scalar, Takes, type_without_rows,
+};
 
 pub(crate) static BYTE_SLICE: Scalar = Scalar {
     definition: Definition {
@@ -20,6 +22,7 @@ pub(crate) static BYTE_SLICE: Scalar = Scalar {
         runs: Runs::OnCpu,
         example: "SELECT byte_slice(x'00112233', 1) AS rest, byte_slice(x'00112233', 1, 2) AS two;",
     },
+    properties: Properties::PART,
     plan: |types, constants| {
         let [pos, count] = [constants.known_integer(1)?, constants.known_integer(2)?];
         let [pos, count] = [pos, count].map(Option::unwrap_or_default);
@@ -27,10 +30,9 @@ pub(crate) static BYTE_SLICE: Scalar = Scalar {
         Ok(bytes_result_type(&types[0]))
     },
     run: |executor, arguments| {
-        let (values, pos) = (arguments.column(0)?, arguments.integers(1)?);
-        match arguments.is_given(2) {
-            true => bytes::byte_slice(executor, &values, &pos, &arguments.integers(2)?),
-            false => bytes::byte_slice(executor, &values, &pos, i64::MAX),
-        }
+        let pos = arguments.integers(1)?;
+        let count =
+            if arguments.is_given(2) { arguments.integers(2)? } else { PerRow::All(i64::MAX) };
+        bytes::slices(executor, arguments.input(), (&pos).into(), (&count).into())
     },
 };

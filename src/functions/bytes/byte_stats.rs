@@ -2,7 +2,7 @@ use bytefusion_kernels::Result;
 use bytefusion_kernels::bytes::{self, Weights};
 
 use crate::functions::adapter::{
-    Constants, Definition, Parameter, Runs, Scalar, Takes, type_without_rows,
+    Constants, Definition, Parameter, Properties, Runs, Scalar, Takes, type_without_rows,
 };
 
 pub(crate) static BYTE_STATS: Scalar = Scalar {
@@ -18,8 +18,9 @@ pub(crate) static BYTE_STATS: Scalar = Scalar {
         example: "SELECT round(s['mean'], 2) AS mean, round(s['chi_square'], 2) AS chi_square, s['max_null_run'] AS nuls\n\
             FROM (SELECT byte_stats(x'68690000002100') AS s);",
     },
+    properties: Properties::SMALL,
     plan: |_, _| type_without_rows(|executor, none| bytes::byte_stats(executor, none)),
-    run: |executor, arguments| bytes::byte_stats(executor, arguments.input()),
+    run: |executor, arguments| bytes::byte_stats(executor, arguments.input()).map(Into::into),
 };
 
 const fn weight(name: &'static str, default: f64, description: &'static str) -> Parameter {
@@ -48,12 +49,14 @@ pub(crate) static BYTE_SCORE: Scalar = Scalar {
         runs: Runs::OnEitherDevice,
         example: "SELECT round(byte_score('hello world'), 4) AS text, byte_score(x'00000000') AS nuls;",
     },
+    properties: Properties::SMALL,
     plan: |_, constants| {
         let weights = weights(constants)?;
         type_without_rows(|executor, none| bytes::byte_score(executor, none, weights))
     },
     run: |executor, arguments| {
         bytes::byte_score(executor, arguments.input(), weights(&arguments.constants)?)
+            .map(Into::into)
     },
 };
 

@@ -2,7 +2,7 @@ use bytefusion_kernels::bytes;
 use datafusion::arrow::datatypes::DataType;
 
 use super::histograms::Counted;
-use crate::functions::adapter::{Aggregate, Definition, Parameter, Runs, Scalar};
+use crate::functions::adapter::{Aggregate, Definition, Parameter, Properties, Runs, Scalar};
 
 pub(crate) static ENTROPY: Scalar = Scalar {
     definition: Definition {
@@ -15,8 +15,9 @@ pub(crate) static ENTROPY: Scalar = Scalar {
         runs: Runs::OnEitherDevice,
         example: "SELECT entropy('aaaa') AS same, entropy('abcd') AS distinct_bytes;",
     },
+    properties: Properties { is_by_product: true, ..Properties::SMALL },
     plan: |_, _| Ok(DataType::Float64),
-    run: |executor, arguments| bytes::entropy(executor, arguments.input()),
+    run: |executor, arguments| bytes::entropy(executor, arguments.input()).map(Into::into),
 };
 
 pub(crate) static ENTROPY_AGG: Aggregate<Counted<{ size_of::<f64>() }>> = Aggregate {
@@ -30,5 +31,6 @@ pub(crate) static ENTROPY_AGG: Aggregate<Counted<{ size_of::<f64>() }>> = Aggreg
     },
     plan: |_, _| Ok(DataType::Float64),
     add: Counted::add,
+    state_bytes: Some(|_| Ok(super::histograms::HISTOGRAM_BYTES)),
     finish: |state, _, _| Ok(state.0.entropies()),
 };

@@ -1,6 +1,8 @@
 use bytefusion_kernels::bytes;
 
-use crate::functions::adapter::{Definition, Parameter, Runs, Scalar, type_without_rows};
+use crate::functions::adapter::{
+    Definition, Parameter, Properties, Runs, Scalar, type_without_rows,
+};
 
 pub(crate) static ENTROPY_PROFILE: Scalar = Scalar {
     definition: Definition {
@@ -15,11 +17,12 @@ pub(crate) static ENTROPY_PROFILE: Scalar = Scalar {
         runs: Runs::OnEitherDevice,
         example: "SELECT entropy_profile('aaaaabcdab', 4) AS profile;",
     },
+    properties: Properties::ANY,
     plan: |_, constants| {
         let window = constants.known_integer(1)?.unwrap_or(1);
         type_without_rows(|executor, none| bytes::entropy_profile(executor, none, window))
     },
     run: |executor, arguments| {
-        bytes::entropy_profile(executor, arguments.input(), &arguments.integers(1)?)
+        bytes::entropy_profile(executor, arguments.input(), &arguments.integers(1)?).map(Into::into)
     },
 };

@@ -1,7 +1,7 @@
 use bytefusion_kernels::bytes;
 use datafusion::arrow::datatypes::DataType;
 
-use crate::functions::adapter::{Definition, Parameter, Runs, Scalar};
+use crate::functions::adapter::{Definition, Parameter, Properties, Runs, Scalar};
 
 pub(crate) static FILE_TYPE: Scalar = Scalar {
     definition: Definition {
@@ -14,6 +14,7 @@ pub(crate) static FILE_TYPE: Scalar = Scalar {
         runs: Runs::OnCpu,
         example: "SELECT file_type('%PDF-1.7') AS known, file_type('hello') AS unknown;",
     },
+    properties: Properties::SMALL,
     plan: |_, _| Ok(DataType::Utf8),
-    run: |executor, arguments| bytes::file_type(executor, &arguments.column(0)?),
+    run: |executor, arguments| Ok(bytes::file_types(executor, arguments.input())?.into()),
 };

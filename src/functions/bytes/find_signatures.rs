@@ -6,7 +6,7 @@ use datafusion::arrow::array::ArrayRef;
 use parking_lot::Mutex;
 
 use crate::functions::adapter::{
-    Constants, Definition, Parameter, Runs, Scalar, Takes, type_without_rows,
+    Constants, Definition, Parameter, Properties, Runs, Scalar, Takes, type_without_rows,
 };
 
 pub(crate) static FIND_SIGNATURES: Scalar = Scalar {
@@ -28,6 +28,7 @@ pub(crate) static FIND_SIGNATURES: Scalar = Scalar {
         runs: Runs::OnEitherDevice,
         example: "SELECT find_signatures('see %PDF-1.7') AS known, find_signatures('banana', ['ana']) AS own;",
     },
+    properties: Properties::ANY,
     plan: |_, constants| {
         with_patterns(constants, |patterns| {
             type_without_rows(|executor, none| bytes::find_signatures(executor, none, patterns))
@@ -37,6 +38,7 @@ pub(crate) static FIND_SIGNATURES: Scalar = Scalar {
         with_patterns(&arguments.constants, |patterns| {
             bytes::find_signatures(executor, arguments.input(), patterns)
         })
+        .map(Into::into)
     },
 };
 

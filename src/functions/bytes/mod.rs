@@ -20,6 +20,5 @@ pub(super) use entropy::{ENTROPY, ENTROPY_AGG};
 pub(super) use entropy_profile::ENTROPY_PROFILE;
 pub(super) use file_type::FILE_TYPE;
 pub(super) use find_signatures::FIND_SIGNATURES;
-pub(super) use histograms::HISTOGRAM_BYTES;
 
 const FAMILY: &str = "Byte statistics";

@@ -1,7 +1,7 @@
 use bytefusion_kernels::encoding;
 use datafusion::arrow::datatypes::DataType;
 
-use crate::functions::adapter::{Definition, Parameter, Runs, Scalar};
+use crate::functions::adapter::{Definition, Parameter, Properties, Runs, Scalar};
 
 pub(crate) static ENCODING_CONFIDENCE: Scalar = Scalar {
     definition: Definition {
@@ -13,6 +13,9 @@ pub(crate) static ENCODING_CONFIDENCE: Scalar = Scalar {
         runs: Runs::OnEitherDevice,
         example: "SELECT encoding_confidence('café') AS valid_utf8, encoding_confidence(x'636166e9') AS one_accent;",
     },
+    properties: Properties::SMALL,
     plan: |_, _| Ok(DataType::Float64),
-    run: |executor, arguments| encoding::encoding_confidence(executor, arguments.input()),
+    run: |executor, arguments| {
+        encoding::encoding_confidence(executor, arguments.input()).map(Into::into)
+    },
 };

@@ -1,7 +1,7 @@
 use bytefusion_kernels::encoding::{self, Method};
 use datafusion::arrow::datatypes::DataType;
 
-use crate::functions::adapter::{Definition, Parameter, Runs, Scalar, Takes};
+use crate::functions::adapter::{Definition, Parameter, Properties, Runs, Scalar, Takes};
 
 pub(crate) static ENCODING_ID: Scalar = Scalar {
     definition: Definition {
@@ -24,8 +24,9 @@ pub(crate) static ENCODING_ID: Scalar = Scalar {
         runs: Runs::OnEitherDevice,
         example: "SELECT encoding_id('café') AS auto, encoding_id(x'00000041', 'histogram') AS histogram;",
     },
+    properties: Properties::SMALL,
     plan: |_, constants| constants.name::<Method>(1).map(|_| DataType::Int32),
     run: |executor, arguments| {
-        encoding::encoding_id(executor, arguments.input(), &arguments.names(1)?)
+        encoding::encoding_id(executor, arguments.input(), &arguments.names(1)?).map(Into::into)
     },
 };

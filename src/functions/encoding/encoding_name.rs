@@ -2,11 +2,11 @@ use std::sync::Arc;
 
 use bytefusion_kernels::encoding::{self, Encoding, Method};
 use bytefusion_kernels::{Result, is_bytes};
-use datafusion::arrow::array::{AsArray, StringArray};
+use datafusion::arrow::array::{ArrayRef, AsArray, StringArray};
 use datafusion::arrow::compute::{CastOptions, cast_with_options};
 use datafusion::arrow::datatypes::{DataType, Int64Type};
 
-use crate::functions::adapter::{Definition, Parameter, Runs, Scalar, Takes};
+use crate::functions::adapter::{Definition, Parameter, Properties, Runs, Scalar, Takes};
 
 pub(crate) static ENCODING_NAME: Scalar = Scalar {
     definition: Definition {
@@ -22,6 +22,7 @@ pub(crate) static ENCODING_NAME: Scalar = Scalar {
         runs: Runs::OnEitherDevice,
         example: "SELECT encoding_name(x'636166e9') AS detected, encoding_name(2) AS by_id;",
     },
+    properties: Properties::SMALL,
     plan: |types, constants| {
         if !is_bytes(&types[0]) && constants.get(0).is_some() {
             Encoding::from_id(constants.integer(0)?)?;
@@ -38,6 +39,6 @@ pub(crate) static ENCODING_NAME: Scalar = Scalar {
         let ids = cast_with_options(&ids, &DataType::Int64, &strict)?;
         let name = |id| Encoding::from_id(id).map(Encoding::name);
         let names = ids.as_primitive::<Int64Type>().iter().map(|id| id.map(name).transpose());
-        Ok(Arc::new(names.collect::<Result<StringArray>>()?))
+        Ok((Arc::new(names.collect::<Result<StringArray>>()?) as ArrayRef).into())
     },
 };

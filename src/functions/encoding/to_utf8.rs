@@ -3,7 +3,7 @@ use bytefusion_kernels::{Result, is_bytes};
 use datafusion::arrow::datatypes::DataType;
 
 use crate::functions::adapter::{
-    Arguments, Constants, Definition, Parameter, PerRow, Runs, Scalar, Takes,
+    Arguments, Constants, Definition, Parameter, PerRow, Properties, Runs, Scalar, Takes,
 };
 
 const PARAMETERS: &[Parameter] = &[
@@ -21,13 +21,16 @@ pub(crate) static TO_UTF8: Scalar = Scalar {
         name: "to_utf8",
         family: super::FAMILY,
         description: "The text, without a byte-order mark. Bad sequences become U+FFFD, and \
-            `binary` data gives NULL. Only detection uses the GPU.",
+            `binary` data gives NULL.",
         parameters: PARAMETERS,
         runs: Runs::OnEitherDevice,
         example: "SELECT to_utf8(x'4772fcdf65') AS detected, to_utf8(x'e4e0', 'cp1251') AS given;",
     },
+    properties: Properties { can_fail: false, growth: 3, needs_pipeline: true, ..Properties::ANY },
     plan,
-    run: |executor, arguments| encoding::to_utf8(executor, arguments.input(), &sources(arguments)?),
+    run: |executor, arguments| {
+        encoding::text(executor, arguments.input(), (&sources(arguments)?).into(), false)
+    },
 };
 
 pub(crate) static TRY_TO_UTF8: Scalar = Scalar {
@@ -39,9 +42,10 @@ pub(crate) static TRY_TO_UTF8: Scalar = Scalar {
         runs: Runs::OnEitherDevice,
         example: "SELECT try_to_utf8(x'636166e9', 'latin1') AS good, try_to_utf8(x'636166e9', 'utf-8') AS bad;",
     },
+    properties: TO_UTF8.properties,
     plan,
     run: |executor, arguments| {
-        encoding::try_to_utf8(executor, arguments.input(), &sources(arguments)?)
+        encoding::text(executor, arguments.input(), (&sources(arguments)?).into(), true)
     },
 };
 

@@ -1,7 +1,7 @@
 use bytefusion_kernels::encoding;
 use datafusion::arrow::datatypes::DataType;
 
-use crate::functions::adapter::{Definition, Parameter, Runs, Scalar};
+use crate::functions::adapter::{Definition, Parameter, Properties, Runs, Scalar};
 
 pub(crate) static UTF8_ERROR_OFFSET: Scalar = Scalar {
     definition: Definition {
@@ -13,6 +13,9 @@ pub(crate) static UTF8_ERROR_OFFSET: Scalar = Scalar {
         runs: Runs::OnCpu,
         example: "SELECT utf8_error_offset(x'636166e9') AS legacy, utf8_error_offset('café') AS valid;",
     },
+    properties: Properties::SMALL,
     plan: |_, _| Ok(DataType::Int64),
-    run: |executor, arguments| encoding::utf8_error_offset(executor, &arguments.column(0)?),
+    run: |executor, arguments| {
+        encoding::utf8_error_offset(executor, &arguments.column(0)?).map(Into::into)
+    },
 };

@@ -9,7 +9,7 @@ use datafusion::physical_expr::ScalarFunctionExpr;
 
 use super::SKETCH_COMPARE;
 use super::parameters::{A, B, constant};
-use crate::functions::adapter::{Arguments, Constants, Definition, Runs, Scalar};
+use crate::functions::adapter::{Arguments, Constants, Definition, Properties, Runs, Scalar};
 
 pub(crate) static SKETCH_JACCARD: Scalar = Scalar {
     definition: Definition {
@@ -20,8 +20,9 @@ pub(crate) static SKETCH_JACCARD: Scalar = Scalar {
         runs: Runs::OnEitherDevice,
         example: "SELECT sketch_jaccard(sketch_bytes('hello world', 4), sketch_bytes('hello', 4)) AS jaccard;",
     },
+    properties: Properties::ANY,
     plan: |_, _| Ok(DataType::Float64),
-    run: |executor, arguments| run(executor, arguments, Measure::Jaccard),
+    run: |executor, arguments| run(executor, arguments, Measure::Jaccard).map(Into::into),
 };
 
 pub(crate) static SKETCH_CONTAINMENT: Scalar = Scalar {
@@ -34,8 +35,9 @@ pub(crate) static SKETCH_CONTAINMENT: Scalar = Scalar {
         runs: Runs::OnEitherDevice,
         example: "SELECT sketch_containment(sketch_bytes('hello', 4), sketch_bytes('hello world', 4)) AS share;",
     },
+    properties: Properties::ANY,
     plan: |_, _| Ok(DataType::Float64),
-    run: |executor, arguments| run(executor, arguments, Measure::Containment),
+    run: |executor, arguments| run(executor, arguments, Measure::Containment).map(Into::into),
 };
 
 pub(crate) static SKETCH_ANI: Scalar = Scalar {
@@ -59,8 +61,9 @@ pub(crate) static SKETCH_ANI: Scalar = Scalar {
         example: "SELECT round(sketch_ani(sketch_dna('GATTACAGGCTTAACGTCCATGAGT', 7),\n\
             \x20                       sketch_dna('GATTACAGGCTTCACGTCCATGAGT', 7)), 3) AS ani;",
     },
+    properties: Properties::ANY,
     plan: |_, constants| ani(constants).map(|_| DataType::Float64),
-    run: |executor, arguments| run(executor, arguments, ani(&arguments.constants)?),
+    run: |executor, arguments| run(executor, arguments, ani(&arguments.constants)?).map(Into::into),
 };
 
 /// The name and measure of the function in `call`, if it is one of these.

@@ -1,6 +1,6 @@
 //! The parameters that the functions of this family share.
 
-use crate::functions::adapter::{Parameter, Takes};
+use crate::functions::adapter::{Constants, Parameter, Takes};
 
 pub(super) const SKETCH: Parameter = Parameter::bytes("s", "A sketch.");
 pub(super) const A: Parameter = Parameter::bytes("a", "A sketch.");
@@ -21,4 +21,9 @@ pub(super) const fn buckets(default: i64) -> Parameter {
 
 pub(super) const fn exponent_bits(default: i64) -> Parameter {
     constant("exponent_bits", default, "How many of a register's 16 bits are exponent: 5 or 6.")
+}
+
+/// The size of a sketch, for a function that takes its buckets third.
+pub(super) fn state_bytes(constants: &Constants) -> bytefusion_kernels::Result<usize> {
+    Ok(constants.integer(2)? as usize * size_of::<u16>())
 }

@@ -3,7 +3,9 @@ use bytefusion_kernels::sketch::{self, Parameters, Sketches};
 use datafusion::arrow::datatypes::DataType;
 
 use super::parameters::{SEED, buckets, constant, exponent_bits};
-use crate::functions::adapter::{Aggregate, Constants, Definition, Parameter, Runs, Scalar};
+use crate::functions::adapter::{
+    Aggregate, Constants, Definition, Parameter, Properties, Runs, Scalar,
+};
 
 const PARAMETERS: &[Parameter] = &[
     Parameter::VALUE,
@@ -25,9 +27,11 @@ pub(crate) static SKETCH_BYTES: Scalar = Scalar {
         runs: Runs::OnEitherDevice,
         example: "SELECT sketch_bytes('hello world', k => 4, buckets => 4) AS sketch;",
     },
+    properties: Properties::ANY,
     plan: |_, constants| parameters(constants).map(|_| DataType::BinaryView),
     run: |executor, arguments| {
         sketch::sketch_rows(executor, arguments.input(), parameters(&arguments.constants)?)
+            .map(Into::into)
     },
 };
 
@@ -44,6 +48,7 @@ pub(crate) static SKETCH_BYTES_AGG: Aggregate<Sketches> = Aggregate {
     add: |sketches, executor, rows| {
         sketches.add(executor, rows.input, rows.groups, parameters(&rows.constants)?)
     },
+    state_bytes: Some(super::parameters::state_bytes),
     finish: |sketches, _, _| sketches.into_array(),
 };
 

@@ -1,7 +1,7 @@
 use bytefusion_kernels::sketch;
 use datafusion::arrow::datatypes::DataType;
 
-use crate::functions::adapter::{Definition, Runs, Scalar};
+use crate::functions::adapter::{Definition, Properties, Runs, Scalar};
 
 pub(crate) static SKETCH_CARDINALITY: Scalar = Scalar {
     definition: Definition {
@@ -13,6 +13,7 @@ pub(crate) static SKETCH_CARDINALITY: Scalar = Scalar {
         runs: Runs::OnCpu,
         example: "SELECT round(sketch_cardinality(sketch_bytes('hello world', 4))) AS windows;",
     },
+    properties: Properties::ANY,
     plan: |_, _| Ok(DataType::Float64),
-    run: |executor, arguments| sketch::cardinality(executor, &arguments.column(0)?),
+    run: |executor, arguments| sketch::cardinality(executor, &arguments.column(0)?).map(Into::into),
 };

@@ -2,7 +2,7 @@ use bytefusion_kernels::sketch;
 use datafusion::arrow::datatypes::DataType;
 
 use super::parameters::{A, B};
-use crate::functions::adapter::{Definition, Runs, Scalar};
+use crate::functions::adapter::{Definition, Properties, Runs, Scalar};
 
 pub(crate) static SKETCH_COMPARE: Scalar = Scalar {
     definition: Definition {
@@ -17,8 +17,9 @@ pub(crate) static SKETCH_COMPARE: Scalar = Scalar {
         example: "SELECT c['equal'] AS equal, c['higher'] AS higher, c['containment_ba'] AS b_in_a\n\
             FROM (SELECT sketch_compare(sketch_bytes('hello world', 4), sketch_bytes('hello', 4)) AS c);",
     },
+    properties: Properties::ANY,
     plan: |_, _| Ok(DataType::Struct(sketch::compare_fields())),
     run: |executor, arguments| {
-        sketch::compare(executor, &arguments.column(0)?, &arguments.column(1)?)
+        sketch::compare(executor, &arguments.column(0)?, &arguments.column(1)?).map(Into::into)
     },
 };

@@ -1,7 +1,7 @@
 use bytefusion_kernels::sketch;
 use datafusion::arrow::datatypes::DataType;
 
-use crate::functions::adapter::{Definition, Parameter, Runs, Scalar};
+use crate::functions::adapter::{Definition, Parameter, Properties, Runs, Scalar};
 
 pub(crate) static SKETCH_DELTA: Scalar = Scalar {
     definition: Definition {
@@ -18,8 +18,9 @@ pub(crate) static SKETCH_DELTA: Scalar = Scalar {
         example: "SELECT sketch_delta(sketch_bytes('the quick brown fox jumps'),\n                    \
             sketch_bytes('the quick brown fox jumped'))['changed'] AS changed;",
     },
+    properties: Properties::ANY,
     plan: |types, _| Ok(DataType::Struct(sketch::delta_fields(&types[0], &types[1]))),
     run: |executor, arguments| {
-        sketch::delta(executor, &arguments.column(0)?, &arguments.column(1)?)
+        sketch::delta(executor, &arguments.column(0)?, &arguments.column(1)?).map(Into::into)
     },
 };

@@ -40,6 +40,7 @@ pub(crate) static SKETCH_DELTA_AGG: Aggregate<Members> = Aggregate {
         example: "SELECT unnest(sketch_delta_agg(name, sketch_bytes(payload), 20)) AS member\n\
             FROM 'sql/sample.parquet' WHERE name LIKE 'firmware%' OR name = 'key.bin';",
     },
+    state_bytes: None,
     plan: |types, constants| {
         change_limit(constants)?;
         Ok(DataType::new_list(DataType::Struct(fields(id_type(&types[0]))), true))

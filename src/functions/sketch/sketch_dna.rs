@@ -3,7 +3,9 @@ use bytefusion_kernels::sketch::{self, Parameters, Sketches};
 use datafusion::arrow::datatypes::DataType;
 
 use super::parameters::{SEED, buckets, constant, exponent_bits};
-use crate::functions::adapter::{Aggregate, Constants, Definition, Parameter, Runs, Scalar};
+use crate::functions::adapter::{
+    Aggregate, Constants, Definition, Parameter, Properties, Runs, Scalar,
+};
 
 const PARAMETERS: &[Parameter] = &[
     Parameter::bytes("seq", "A DNA or RNA sequence, in either letter case, without line breaks."),
@@ -24,9 +26,11 @@ pub(crate) static SKETCH_DNA: Scalar = Scalar {
         runs: Runs::OnEitherDevice,
         example: "SELECT sketch_dna('GATTACAGATTACA', k => 5, buckets => 4) AS sketch;",
     },
+    properties: Properties::ANY,
     plan: |_, constants| parameters(constants).map(|_| DataType::BinaryView),
     run: |executor, arguments| {
         sketch::sketch_rows(executor, arguments.input(), parameters(&arguments.constants)?)
+            .map(Into::into)
     },
 };
 
@@ -45,6 +49,7 @@ pub(crate) static SKETCH_DNA_AGG: Aggregate<Sketches> = Aggregate {
     add: |sketches, executor, rows| {
         sketches.add(executor, rows.input, rows.groups, parameters(&rows.constants)?)
     },
+    state_bytes: Some(super::parameters::state_bytes),
     finish: |sketches, _, _| sketches.into_array(),
 };
 

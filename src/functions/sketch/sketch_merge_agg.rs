@@ -16,5 +16,6 @@ pub(crate) static SKETCH_MERGE_AGG: Aggregate<Sketches> = Aggregate {
     },
     plan: |_, _| Ok(DataType::BinaryView),
     add: |sketches, executor, rows| sketches.merge(executor, &rows.columns[0], rows.groups),
+    state_bytes: None,
     finish: |sketches, _, _| sketches.into_array(),
 };

@@ -1,7 +1,7 @@
 use bytefusion_kernels::sketch;
 use datafusion::arrow::datatypes::DataType;
 
-use crate::functions::adapter::{Definition, Parameter, Runs, Scalar};
+use crate::functions::adapter::{Definition, Parameter, Properties, Runs, Scalar};
 
 pub(crate) static SKETCH_PATCH: Scalar = Scalar {
     definition: Definition {
@@ -17,8 +17,9 @@ pub(crate) static SKETCH_PATCH: Scalar = Scalar {
         example: "SELECT sketch_patch(a, sketch_delta(a, b)['patch']) = b AS restored\n\
             FROM (SELECT sketch_bytes('first draft') AS a, sketch_bytes('final draft') AS b);",
     },
+    properties: Properties::ANY,
     plan: |_, _| Ok(DataType::BinaryView),
     run: |executor, arguments| {
-        sketch::patch(executor, &arguments.column(0)?, &arguments.column(1)?)
+        sketch::patch(executor, &arguments.column(0)?, &arguments.column(1)?).map(Into::into)
     },
 };

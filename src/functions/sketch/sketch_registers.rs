@@ -2,7 +2,7 @@ use bytefusion_kernels::sketch;
 use datafusion::arrow::datatypes::DataType;
 
 use super::parameters::SKETCH;
-use crate::functions::adapter::{Definition, Runs, Scalar};
+use crate::functions::adapter::{Definition, Properties, Runs, Scalar};
 
 pub(crate) static SKETCH_REGISTERS: Scalar = Scalar {
     definition: Definition {
@@ -13,6 +13,7 @@ pub(crate) static SKETCH_REGISTERS: Scalar = Scalar {
         runs: Runs::OnEitherDevice,
         example: "SELECT sketch_registers(sketch_bytes('hello world', 8, 8)) AS registers;",
     },
+    properties: Properties::ANY,
     plan: |_, _| Ok(DataType::new_list(DataType::Int32, true)),
-    run: |executor, arguments| sketch::registers(executor, &arguments.column(0)?),
+    run: |executor, arguments| sketch::registers(executor, &arguments.column(0)?).map(Into::into),
 };

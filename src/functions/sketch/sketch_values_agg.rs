@@ -29,6 +29,7 @@ pub(crate) static SKETCH_VALUES_AGG: Aggregate<Sketches> = Aggregate {
     add: |sketches, executor, rows| {
         sketches.add(executor, &rows.columns[0], rows.groups, parameters(&rows.constants)?)
     },
+    state_bytes: None,
     finish: |sketches, _, _| sketches.into_array(),
 };
 

@@ -25,3 +25,6 @@ const PARAMETERS: &[Parameter] = &[
             or `'auto'`, which finds any but the last. It may differ by row.",
     },
 ];
+
+/// Few columns are compressed more than this.
+const GROWTH: usize = 3;

@@ -1,7 +1,7 @@
 use bytefusion_kernels::bytes_result_type;
 use bytefusion_kernels::snappy::{self, Format};
 
-use crate::functions::adapter::{Definition, Parameter, Runs, Scalar, Takes};
+use crate::functions::adapter::{Definition, Parameter, Properties, Runs, Scalar, Takes};
 
 pub(crate) static SNAPPY_ENCODE: Scalar = Scalar {
     definition: Definition {
@@ -20,8 +20,9 @@ pub(crate) static SNAPPY_ENCODE: Scalar = Scalar {
         runs: Runs::OnCpu,
         example: "SELECT snappy_encode('hi') AS raw, snappy_encode('hi', 'hadoop') AS hadoop;",
     },
+    properties: Properties::ANY,
     plan: |types, constants| constants.name::<Format>(1).map(|_| bytes_result_type(&types[0])),
     run: |executor, arguments| {
-        snappy::encode(executor, &arguments.column(0)?, &arguments.names(1)?)
+        snappy::encode(executor, &arguments.column(0)?, &arguments.names(1)?).map(Into::into)
     },
 };

@@ -1,7 +1,7 @@
 use bytefusion_kernels::snappy::{self, Format};
 use datafusion::arrow::datatypes::DataType;
 
-use crate::functions::adapter::{Definition, Runs, Scalar};
+use crate::functions::adapter::{Definition, Properties, Runs, Scalar};
 
 pub(crate) static SNAPPY_ERROR: Scalar = Scalar {
     definition: Definition {
@@ -13,6 +13,9 @@ pub(crate) static SNAPPY_ERROR: Scalar = Scalar {
         runs: Runs::OnEitherDevice,
         example: "SELECT snappy_error(x'080c616263640e0500', 'raw') AS reason;",
     },
+    properties: Properties { growth: super::GROWTH, ..Properties::SMALL },
     plan: |_, constants| constants.name::<Format>(1).map(|_| DataType::Utf8),
-    run: |executor, arguments| snappy::error(executor, arguments.input(), &arguments.names(1)?),
+    run: |executor, arguments| {
+        snappy::error(executor, arguments.input(), &arguments.names(1)?).map(Into::into)
+    },
 };

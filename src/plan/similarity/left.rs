@@ -17,7 +17,7 @@ use futures::{FutureExt, TryStreamExt};
 
 use super::exec::SimilarityJoinExec;
 use super::part::{Intake, MAX_PART_BYTES, Part, copied_bytes};
-use crate::plan::dictionaries::Dictionaries;
+use crate::dictionaries::Dictionaries;
 
 /// Each tile sends both its sides to the GPU, so large ones save the link. But a small join is cut
 /// into several all the same, so that one block of the right side can keep several cores busy.

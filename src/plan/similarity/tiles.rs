@@ -19,7 +19,7 @@ use futures::{StreamExt, TryStreamExt};
 use super::condition::Condition;
 use super::left::LeftSide;
 use super::part::{Intake, MAX_PART_BYTES, Part, copied_bytes};
-use crate::plan::dictionaries::Dictionaries;
+use crate::dictionaries::Dictionaries;
 use crate::session::SessionOptions;
 
 /// Small batches are gathered until a block has this many rows.

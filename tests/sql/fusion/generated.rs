@@ -1,4 +1,5 @@
-//! Random queries give the same rows, columns and errors with fusion as without it on the CPU.
+//! Random queries give the same rows and columns with fusion as without it on the CPU, and fail
+//! only as they do there.
 
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
@@ -22,6 +23,14 @@ const BYTES: &[&str] = &[
     "snappy_decode(snappy_encode($B))",
     "snappy_decode(CASE WHEN $C THEN z END)",
     "coalesce(try_snappy_decode(z), try_snappy_decode(snappy_encode(z)))",
+    "coalesce(try_snappy_decode($B), $B)",
+    "CASE WHEN $C THEN $B WHEN $C THEN x'00ff' ELSE $B END",
+    "CASE id % 3 WHEN 0 THEN $B WHEN 1 THEN $B END",
+    "nullif($B, $B)",
+    "ifnull($B, 'nothing at all here')",
+    "sha256(CAST($B AS BYTEA))",
+    "byte_slice($B, 5)",
+    "try_to_utf8($B, 'utf-16le')",
     "bit_plane($B, 6)",
     "bit_plane($B, nullif(id % 9, 8))",
     "byte_slice($B, 3, id * 7)",
@@ -72,13 +81,22 @@ const CONDITIONS: &[&str] = &[
     "$N % 3 = 1",
     "$N BETWEEN 2 AND 300",
     "$B IS NOT NULL",
+    "$B IS NULL",
+    "$B = $B",
+    "$B <> x''",
+    "snappy_format($B) IS NULL",
+    "encoding_name($B) IN ('ascii', 'binary')",
+    "CASE WHEN $C THEN $C ELSE $C END",
+    "($C AND $C)",
     "($C OR $C)",
     "NOT ($N < $N)",
 ];
 
 const AGGREGATES: &[&str] = &[
     "count(*)",
+    "count($B)",
     "sum($N)",
+    "sum($N) FILTER (WHERE $C)",
     "max(entropy($B))",
     "count(DISTINCT $N)",
     "entropy_agg($B)",
@@ -100,6 +118,9 @@ const QUERIES: &[&str] = &[
     "SELECT y, x FROM (SELECT $N AS x, $O AS y, $N AS w FROM t WHERE $C) WHERE x > 3 OR w IS NULL",
     "SELECT $O AS x, $O AS y FROM (SELECT id, $B AS b, z FROM t) WHERE $C",
     "SELECT id, $O AS x FROM t WHERE $C ORDER BY entropy(b), id LIMIT 5",
+    "SELECT id, b, $O AS x FROM t ORDER BY $N DESC NULLS LAST, id LIMIT 3",
+    "SELECT id, b, z FROM t WHERE $C",
+    "SELECT id, sum($N) OVER (PARTITION BY $C ORDER BY id) AS x FROM t",
     "SELECT entropy(b), $O AS x, row_number() OVER (PARTITION BY id % 2 ORDER BY id) FROM t",
     "SELECT l.id, byte_stats(l.b), encoding_id(r.z), entropy(r.b) FROM t l LEFT JOIN t r ON l.id = r.id * 2",
     "SELECT count(x), count(y) FROM (SELECT $O AS x, $O AS y FROM t WHERE $C LIMIT 100)",
@@ -217,13 +238,22 @@ async fn assert_queries_agree(seed: u64) {
     for template in QUERIES.iter().chain(QUERIES) {
         let sql = Writer { random: Random(random.next()), bytes: Vec::new() }.pick(&[template], 0);
         let (found, wanted) = (outcome(&fused, &sql).await, outcome(&plain, &sql).await);
-        if found != wanted {
+        // A guard has kept the damaged row from a call, so NULL in its place changes nothing.
+        if let (Ok((_, rows)), Err(_)) = (&found, &wanted) {
+            let lenient = sql
+                .replace("try_snappy_decode", "snappy_decode")
+                .replace("snappy_decode", "try_snappy_decode");
+            assert!(
+                Ok(rows) == outcome(&plain, &lenient).await.as_ref().map(|(_, rows)| rows),
+                "{sql}"
+            );
+        } else if found != wanted {
             let plans = [plan(&fused, &sql).await, plan(&plain, &sql).await].join("\n");
             panic!("{sql}\n{plans}\n{:?}\n{:?}", found.err(), wanted.err());
         }
         if wanted.is_ok() {
             answered += 1;
-            changed += usize::from(plan(&fused, &sql).await.contains("fused["));
+            changed += usize::from(plan(&fused, &sql).await.contains("PipelineExec"));
         }
     }
     assert!(answered >= 5 && changed >= 1, "{answered} answered, and {changed} were fused");

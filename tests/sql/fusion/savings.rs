@@ -1,38 +1,16 @@
 use std::sync::Arc;
 
-use datafusion::arrow::array::{BinaryViewArray, RecordBatch};
-use datafusion::prelude::{SessionConfig, SessionContext};
+use datafusion::prelude::SessionContext;
 use tempfile::TempDir;
 
-use super::{batch, compress, plan, register};
+use super::{SHOWCASE, compress, over, plan, table, unfused};
 use crate::columns::Random;
-use crate::{error, lines, query, session, session_with};
-
-const SHOWCASE: &str = "SELECT entropy(snappy_decode(z)), encoding_id(snappy_decode(z)) FROM t
-                        WHERE entropy(snappy_decode(z)) > 1";
-
-fn table(rows: usize, length: usize) -> RecordBatch {
-    let mut random = Random(1);
-    let plain: Vec<_> = (0..rows).map(|_| random.words(length)).collect();
-    let compressed = BinaryViewArray::from_iter_values(plain.iter().map(|row| compress(row)));
-    batch(Arc::new(BinaryViewArray::from_iter_values(plain)), Arc::new(compressed))
-}
-
-fn over(table: &RecordBatch) -> SessionContext {
-    let ctx = session();
-    register(&ctx, table);
-    ctx
-}
+use crate::{error, lines, query};
 
 /// How many rows each function has computed.
 async fn counted(ctx: &SessionContext) -> String {
     let sql = "SELECT function, sum(rows) FROM bytefusion_stats() GROUP BY 1 ORDER BY 1";
     lines(ctx, sql).await.join(", ")
-}
-
-async fn unfused(ctx: SessionContext) -> SessionContext {
-    query(&ctx, "SET bytefusion.fusion = false").await;
-    ctx
 }
 
 /// A session whose view `t` has 100 files, or their Parquet.
@@ -91,18 +69,57 @@ async fn a_repeated_call_is_evaluated_once() {
 }
 
 #[tokio::test]
+async fn a_call_gets_only_the_rows_that_reach_it() {
+    let cases = [
+        (
+            "SELECT sketch_bytes(b) FROM t WHERE entropy(b) > 1 AND id % 10 = 0",
+            "entropy 10, sketch_bytes 10",
+        ),
+        (
+            "SELECT id FROM t WHERE id < 70 OR entropy(snappy_decode(z)) > 1",
+            "entropy 30, snappy_decode 30",
+        ),
+        (
+            "SELECT CASE WHEN id < 25 THEN entropy(snappy_decode(z)) ELSE byte_score(z) END FROM t",
+            "byte_score 75, entropy 25, snappy_decode 25",
+        ),
+        (
+            "SELECT encoding_id(coalesce(try_snappy_decode(z), bit_plane(z, 0))) FROM t",
+            "encoding_id 100, try_snappy_decode 100",
+        ),
+        (
+            "SELECT b, sketch_bytes(b) FROM t ORDER BY entropy(b), id LIMIT 7",
+            "entropy 100, sketch_bytes 7",
+        ),
+    ];
+    for (sql, wanted) in cases {
+        let folder = TempDir::new().unwrap();
+        for ctx in [over(&table(100, 500)), over_files(&folder, true).await] {
+            query(&ctx, sql).await;
+            assert_eq!(counted(&ctx).await, wanted, "{}", plan(&ctx, sql).await);
+        }
+    }
+}
+
+#[tokio::test]
 async fn explain_shows_what_was_fused() {
     let ctx = over(&table(10, 100));
     for (sql, shown) in [
-        (SHOWCASE, "fused[snappy_decode -> (entropy, encoding_id)](z@0)"),
+        (
+            SHOWCASE,
+            "steps=[#1 = snappy_decode(z); #2 = entropy(#1); keep #2 > 1; #3 = encoding_id(#1)]",
+        ),
         (
             "SELECT entropy(b), byte_stats(b), entropy_profile(b, 16) FROM t",
-            "fused[entropy, byte_stats, entropy_profile($2)](b@0, 16)",
+            "steps=[#1 = entropy(b); #2 = byte_stats(b); #3 = entropy_profile(b, 16)]",
         ),
-        ("SELECT entropy_agg(snappy_decode(z)) FROM t", "fused[snappy_decode -> entropy_agg](z@0)"),
+        (
+            "SELECT entropy_agg(snappy_decode(z)) FROM t",
+            "steps=[#1 = snappy_decode(z); #2 = entropy_agg(#1)]",
+        ),
         (
             "SELECT CASE WHEN id > 3 THEN entropy(snappy_decode(z)) END FROM t",
-            "THEN fused[snappy_decode -> entropy](z@1) END",
+            "#2 = entropy(#1); #3 = CASE WHEN id > 3 THEN #2 END]",
         ),
     ] {
         let plan = plan(&ctx, sql).await;
@@ -117,52 +134,10 @@ async fn a_query_with_nothing_to_save_keeps_its_plan() {
         "SELECT md5(b), id + 1 FROM t WHERE md5(b) > 'a'",
         "SELECT filename FROM read_blob('sql') WHERE random() < 2 ORDER BY md5(content)",
         "SELECT entropy(b), encoding_id(z) FROM t WHERE id > 3",
-        "SELECT entropy(byte_slice(b, 0, 10)) FROM t",
         "SELECT entropy_agg(b) FROM t GROUP BY id",
     ] {
         assert_eq!(plan(&fused, sql).await, plan(&plain, sql).await);
     }
-}
-
-#[tokio::test]
-async fn a_call_that_can_fail_sees_no_new_rows() {
-    let ctx = session();
-    query(&ctx, "CREATE TABLE t AS SELECT value AS id,
-                     CASE WHEN value = 7 THEN arrow_cast(x'080c616263640100', 'BinaryView') ELSE snappy_encode('abcd') END AS z
-                 FROM range(20)").await;
-    for (sql, wanted) in [
-        ("SELECT sum(entropy(snappy_decode(z))) FROM t WHERE snappy_error(z) IS NULL", "38.0"),
-        (
-            "SELECT sum(CASE WHEN id <> 7 THEN entropy(snappy_decode(z)) END), count(entropy(z)) FROM t",
-            "38.0 20",
-        ),
-        (
-            "SELECT entropy_agg(snappy_decode(z)) FILTER (WHERE id <> 7), count(entropy(z)) FROM t",
-            "2.0 20",
-        ),
-        (
-            "SELECT entropy(snappy_decode(z)) FROM t WHERE id = 3 AND entropy(snappy_decode(z)) > 1",
-            "2.0",
-        ),
-        (
-            "SELECT count(encoding_name(byte_find(try_snappy_decode(z), 'd') * id * id)) FROM t WHERE id < 2 AND entropy(try_snappy_decode(z)) > 1",
-            "2",
-        ),
-    ] {
-        assert_eq!(lines(&ctx, sql).await, [wanted], "{sql}");
-    }
-    let message = error(&ctx, SHOWCASE).await;
-    assert!(message.contains("snappy_decode: bad_offset"), "{message}");
-    assert_eq!(message, error(&unfused(ctx).await, SHOWCASE).await);
-}
-
-#[tokio::test]
-async fn a_value_that_was_not_reached_sends_no_row_into_another_branch() {
-    let ctx = session();
-    query(&ctx, "CREATE TABLE t AS SELECT value AS id, CASE WHEN value <> 1 THEN 'hello ' || value END AS b FROM range(100)").await;
-    let sql = "SELECT id FROM t WHERE id < 5 AND entropy(b) > 1
-                   AND CASE WHEN entropy(b) > 0 THEN true ELSE byte_length(snappy_decode(b)) > 0 END";
-    assert_eq!(lines(&ctx, sql).await, ["0", "2", "3", "4"]);
 }
 
 #[tokio::test]
@@ -171,7 +146,7 @@ async fn a_window_still_knows_the_keys_that_a_filter_makes_constant() {
     let sql = "SELECT id, row_number() OVER (PARTITION BY id ORDER BY md5(b)) FROM t
                WHERE id = 2 AND entropy(b) > 1 AND encoding_id(b) = 0";
     assert_eq!(lines(&ctx, sql).await, ["2 1"]);
-    assert!(plan(&ctx, sql).await.contains("fused["));
+    assert!(plan(&ctx, sql).await.contains("PipelineExec"));
     let sql = "SELECT count(*) OVER (PARTITION BY encoding_id(b)) FROM t WHERE encoding_id(b) = 0 AND entropy(b) > 1";
     assert_eq!(lines(&ctx, sql).await, ["5"; 5]);
 }
@@ -197,11 +172,28 @@ async fn a_constant_key_or_filter_is_no_argument_of_an_aggregate() {
         let sql = format!(
             "SELECT sketch_bytes_agg(snappy_decode(z)) {filter} AS s FROM t GROUP BY {key} ORDER BY s"
         );
-        assert!(plan(&over(&table), &sql).await.contains("-> sketch_bytes_agg"), "{sql}");
+        assert!(plan(&over(&table), &sql).await.contains("= sketch_bytes_agg(#1"), "{sql}");
         assert!(
             query(&over(&table), &sql).await == query(&unfused(over(&table)).await, &sql).await
         );
     }
+}
+
+#[tokio::test]
+async fn steps_that_only_look_alike_stay_apart() {
+    let table = table(40, 5000);
+    for sql in [
+        "SELECT entropy_agg(b), entropy_agg(b) FILTER (WHERE id % 2 = 1), entropy_agg(b) FILTER (WHERE id > 9) FROM t",
+        "SELECT entropy(snappy_decode(z)), TIMESTAMP '2020-01-01' AS a, TIMESTAMP '2020-01-01' AT TIME ZONE 'UTC' AS b FROM t",
+        "SELECT CASE -(entropy(snappy_decode(z)) * 0) WHEN 0.0 THEN 'plus' ELSE 'minus' END FROM t",
+    ] {
+        assert!(
+            query(&over(&table), sql).await == query(&unfused(over(&table)).await, sql).await,
+            "{sql}"
+        );
+    }
+    let sql = "SELECT min(entropy(b) + random()) OVER () = max(entropy(b) + random()) OVER () FROM t WHERE id = 0";
+    assert_eq!(lines(&over(&table), sql).await, ["false"]);
 }
 
 #[tokio::test]
@@ -223,9 +215,11 @@ async fn a_small_table_of_large_values_is_shared_by_threads() {
         "SELECT snappy_decode(z), entropy_profile(snappy_decode(z), 1 + id * 1000) FROM t",
         "SELECT entropy_agg(b), sketch_bytes_agg(snappy_decode(z)) FROM t GROUP BY id % 3 ORDER BY id % 3",
     ] {
-        assert!(plan(&fused, sql).await.contains("; up to 4 threads]"), "{sql}");
+        assert!(plan(&fused, sql).await.contains("PipelineExec"), "{sql}");
         assert!(query(&fused, sql).await == query(&plain, sql).await, "{sql}");
     }
+    let morsels = "SELECT sum(calls) >= 4 FROM bytefusion_stats() WHERE function = 'entropy'";
+    assert_eq!([lines(&fused, morsels).await, lines(&plain, morsels).await], [["true"], ["false"]]);
 }
 
 #[tokio::test]
@@ -251,56 +245,9 @@ async fn blobs_are_not_gathered_above_their_scan() {
                 node.schema().fields().iter().any(|field| field.data_type().is_binary());
             assert!(!(has_blobs && is_gathered), "{}", plan(&ctx, sql).await);
             let gathers =
-                !["ProjectionExec", "FilterExec", "CoalescePartitionsExec"].contains(&node.name());
+                !["ProjectionExec", "FilterExec", "PipelineExec", "CoalescePartitionsExec"]
+                    .contains(&node.name());
             pending.extend(node.children().into_iter().map(|child| (Arc::clone(child), gathers)));
         }
-    }
-}
-
-/// The bytes sent to the GPU and fetched from it for `sql`, which must run there alone.
-async fn traffic(table: &RecordBatch, sql: &str) -> [usize; 2] {
-    let ctx = over(table);
-    query(&ctx, "SET bytefusion.device = gpu").await;
-    query(&ctx, sql).await;
-    let totals = "SELECT sum(bytes_to_device), sum(bytes_from_device) FROM bytefusion_stats()";
-    let totals = lines(&ctx, totals).await.remove(0);
-    let (sent, fetched) = totals.split_once(' ').unwrap();
-    [sent.parse().unwrap(), fetched.parse().unwrap()]
-}
-
-#[tokio::test]
-#[ignore = "needs a GPU"]
-async fn a_column_is_uploaded_once_and_only_results_come_back() {
-    const ROWS: usize = 300;
-    let table = table(ROWS, 20_000);
-    let size = lines(&over(&table), "SELECT sum(byte_length(z)) FROM t").await[0]
-        .parse::<usize>()
-        .unwrap();
-    for sql in [
-        SHOWCASE,
-        "SELECT entropy(z), byte_stats(z), encoding_name(z), find_signatures(z), byte_length(try_snappy_decode(z)) FROM t",
-        "SELECT entropy_agg(snappy_decode(z)), max(byte_score(bit_plane(snappy_decode(z), 0))) FROM t GROUP BY id % 2",
-        "SELECT sketch_bytes_agg(snappy_decode(z)) FILTER (WHERE id + 1 > 0) FROM t",
-    ] {
-        let [sent, fetched] = traffic(&table, sql).await;
-        assert!((size..size + 200 * ROWS).contains(&sent), "{sent} of {size} for {sql}");
-        assert!(fetched < 200 * ROWS, "{fetched} for {sql}");
-    }
-}
-
-#[tokio::test(flavor = "multi_thread")]
-#[ignore = "needs a GPU"]
-async fn chains_fit_a_small_device_memory() {
-    let table = table(400, 20_000);
-    let sql = "SELECT byte_histogram(snappy_decode(z)), sketch_bytes(snappy_decode(z), 8, 65536),
-                      sketch_compare(sketch_bytes(snappy_decode(z)), sketch_bytes(b)), to_utf8(snappy_decode(z))
-               FROM t ORDER BY id";
-    let wanted = query(&unfused(over(&table)).await, sql).await;
-    for memory in ["300k", "1m", "8m", "1g"] {
-        let ctx = session_with(SessionConfig::new().with_target_partitions(8).with_batch_size(50));
-        register(&ctx, &table);
-        query(&ctx, "SET bytefusion.device = gpu").await;
-        query(&ctx, &format!("SET bytefusion.device_memory = '{memory}'")).await;
-        assert!(query(&ctx, sql).await == wanted, "{memory}");
     }
 }

@@ -23,7 +23,7 @@ async fn large_results_come_in_windows_of_two_batches_and_under_their_limit() {
     assert_eq!(lines(&ctx, "SELECT sum(calls) FROM bytefusion_stats()").await, ["15"]);
 
     query(&ctx, "SET bytefusion.max_output_bytes = '300k'").await;
-    assert_eq!(compared(&ctx, &sql).await.count("redone_windows"), 15);
+    assert_eq!(compared(&ctx, &sql).await.count("redone_morsels"), 15);
 }
 
 #[tokio::test]
@@ -34,7 +34,7 @@ async fn a_large_page_is_not_decompressed_for_each_small_window() {
         (in_order(), write(folder.path().join("t.parquet"), &numbers(5000, 1000), one_page));
     query(&ctx, "SET datafusion.execution.batch_size = 100").await;
     from_pages(&ctx, &format!("SELECT entropy(b) FROM {file}")).await;
-    let run = compared(&ctx, &format!("SELECT byte_slice(b, 990) FROM {file}")).await;
+    let run = compared(&ctx, &format!("SELECT snappy_encode(b) FROM {file}")).await;
     assert_eq!([run.count("ordinary_row_groups"), run.count("pages")], [1, 0]);
 }
 

@@ -174,7 +174,7 @@ proptest! {
                 Err(message) => assert_named(&message),
                 Ok(paged) => if let Some(Ok(ordinary)) = read(&folder, &file, false) {
                     assert!(paged.rows == ordinary.rows, "byte {at}");
-                    assert_eq!(paged.count("redone_windows"), 0);
+                    assert_eq!(paged.count("redone_morsels"), 0);
                 }
             }
         }

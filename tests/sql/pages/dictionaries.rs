@@ -31,7 +31,7 @@ async fn files_may_together_have_more_entries_than_the_keys_can_number() {
     for column in ["c", "nested"] {
         let sql = format!("SELECT {column}, entropy(b) FROM t");
         let plan = lines(&ctx, &format!("EXPLAIN {sql}")).await.concat();
-        assert!(plan.contains("ParquetPagesExec"), "{plan}");
+        assert!(plan.contains("PipelineExec: pages=[b]"), "{plan}");
         let batches = ctx.sql(&sql).await.unwrap().collect().await.unwrap();
         let rows: Vec<_> = batches.iter().flat_map(crate::cells).collect();
         assert_eq!(rows.len(), 300);

@@ -181,6 +181,29 @@ async fn only_compressed_pages_and_results_cross_the_link() {
     let totals = "SELECT device, sum(rows), sum(bytes_to_device) BETWEEN 500000 AND 1500000,
                          sum(bytes_from_device) < 100000 FROM bytefusion_stats() GROUP BY 1";
     assert_eq!(lines(&ctx, totals).await, ["gpu 6000 true true"]);
+
+    // Of 3 MB, only the wanted rows come down, or the first bytes of each.
+    for (sql, most) in [
+        ("SELECT id, b FROM t WHERE entropy(b) < 0 OR id % 100 = 0", 100_000),
+        ("SELECT sha256(b) FROM t WHERE b IS NOT NULL AND (entropy(b) < 0 OR id < 9)", 100_000),
+        ("SELECT b FROM t ORDER BY entropy(b) LIMIT 10", 100_000),
+        ("SELECT entropy(coalesce(try_snappy_decode(b), byte_slice(b, 5))) FROM t", 100_000),
+        ("SELECT sketch_bytes_agg(to_utf8(b, 'cp037')) FROM t", 100_000),
+        ("SELECT file_type(b), entropy(b) FROM t", 1_100_000),
+    ] {
+        let ctx = in_order();
+        query(
+            &ctx,
+            &format!("CREATE VIEW t AS SELECT * FROM '{}/t.parquet'", folder.path().display()),
+        )
+        .await;
+        query(&ctx, "SET bytefusion.device = gpu").await;
+        query(&ctx, sql).await;
+        let totals = "SELECT sum(bytes_to_device), sum(bytes_from_device) FROM bytefusion_stats()";
+        let totals = crate::cells(&query(&ctx, totals).await).remove(0);
+        let [sent, fetched] = [0, 1].map(|way| totals[way].parse::<usize>().unwrap());
+        assert!(sent < 1_800_000 && fetched < most, "{totals:?} for {sql}");
+    }
 }
 
 #[tokio::test]
@@ -193,6 +216,6 @@ async fn pages_fit_a_small_device_memory() {
     from_pages(&ctx, &sql).await;
     // No page fits in this, so the CPU decompresses them, and the calls still run on the GPU.
     query(&ctx, "SET bytefusion.device_memory = '256k'").await;
-    assert!(super::compared(&ctx, &sql).await.count("redone_windows") > 0);
+    assert!(super::compared(&ctx, &sql).await.count("redone_morsels") > 0);
     assert_eq!(lines(&ctx, "SELECT DISTINCT device FROM bytefusion_stats()").await, ["gpu"]);
 }

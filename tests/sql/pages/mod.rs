@@ -73,7 +73,9 @@ impl Run {
     }
 
     fn paged_columns(&self) -> usize {
-        self.text().matches("ParquetPagesExec").count()
+        let lists = self.text();
+        let lists = lists.split("PipelineExec: pages=[").skip(1);
+        lists.map(|rest| rest[..rest.find(']').unwrap()].split("; ").count()).sum()
     }
 
     /// A metric's sum over the plan.
@@ -102,6 +104,6 @@ async fn compared(ctx: &SessionContext, sql: &str) -> Run {
 async fn from_pages(ctx: &SessionContext, sql: &str) -> Run {
     let run = compared(ctx, sql).await;
     assert!(run.paged_columns() > 0, "{sql}\n{}", run.text());
-    assert_eq!([run.count("ordinary_row_groups"), run.count("redone_windows")], [0, 0], "{sql}");
+    assert_eq!([run.count("ordinary_row_groups"), run.count("redone_morsels")], [0, 0], "{sql}");
     run
 }

@@ -61,7 +61,7 @@ async fn over_files(
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_column_that_only_our_functions_use_is_read_from_its_pages() {
+async fn a_column_that_our_functions_use_is_read_from_its_pages() {
     let cases = [
         (1, "SELECT round(avg(entropy(b)), 9) FROM t"),
         (
@@ -88,10 +88,24 @@ async fn a_column_that_only_our_functions_use_is_read_from_its_pages() {
             2,
             "SELECT a.id, a.e, c.e FROM (SELECT id, entropy(b) e FROM t) a JOIN (SELECT id, entropy(s) e FROM t WHERE id < 9) c ON a.id = c.id + 1 ORDER BY 1",
         ),
-        (0, "SELECT b, entropy(b) FROM t ORDER BY id"),
-        (0, "SELECT entropy(b) FROM t WHERE b IS NOT NULL ORDER BY id"),
-        (0, "SELECT CASE WHEN id < 900 THEN snappy_decode(z) END FROM t ORDER BY id"),
-        (0, "SELECT id, sketch_bytes(b) FROM t WHERE entropy(b) > 4 ORDER BY id"),
+        (1, "SELECT b, entropy(b) FROM t ORDER BY id"),
+        (1, "SELECT entropy(b) FROM t WHERE b IS NOT NULL ORDER BY id"),
+        (1, "SELECT CASE WHEN id < 900 THEN snappy_decode(z) END FROM t ORDER BY id"),
+        (1, "SELECT id, sketch_bytes(b) FROM t WHERE entropy(b) > 4 ORDER BY id"),
+        (1, "SELECT id, b FROM t ORDER BY byte_score(b), id LIMIT 20"),
+        (1, "SELECT id, sum(byte_length(b)) OVER (ORDER BY id) FROM t ORDER BY entropy(b), id"),
+        (1, "SELECT id, sha256(b) FROM t WHERE byte_stats(b)['printable_ratio'] < 0.5 ORDER BY id"),
+        (
+            1,
+            "SELECT file_type(b), count(b), max(entropy(byte_slice(b, 5))) FROM t GROUP BY 1 ORDER BY 1",
+        ),
+        (
+            1,
+            "SELECT encoding_name(coalesce(try_snappy_decode(z), z)), count(*) FROM t GROUP BY 1 ORDER BY 1",
+        ),
+        (1, "SELECT sketch_bytes_agg(to_utf8(b)) FROM t WHERE encoding_name(b) <> 'binary'"),
+        (1, "SELECT s, upper(s) FROM t WHERE entropy(s) > 2.9 AND s <> 'naïve 12' ORDER BY id"),
+        (3, "SELECT id, z, to_utf8(s) FROM t WHERE entropy(b) > entropy(z) ORDER BY id"),
         (0, "SELECT entropy(upper(s)) FROM t ORDER BY id"),
     ];
     for ctx in [in_order(), session()] {
@@ -99,7 +113,7 @@ async fn a_column_that_only_our_functions_use_is_read_from_its_pages() {
         let mut wrong = Vec::new();
         for (columns, sql) in cases {
             let run = compared(&ctx, sql).await;
-            if [run.paged_columns(), run.count("ordinary_row_groups"), run.count("redone_windows")]
+            if [run.paged_columns(), run.count("ordinary_row_groups"), run.count("redone_morsels")]
                 != [columns, 0, 0]
             {
                 wrong.push(format!("{sql}\n{}", run.text()));
@@ -158,8 +172,16 @@ async fn other_chunks_take_the_ordinary_scan() {
             .set_column_encoding("b".into(), Encoding::DELTA_BYTE_ARRAY)
     };
     let sql = "SELECT id, entropy(b), byte_slice(b, 2) FROM t WHERE id % 7 > 1";
-    let (ctx, _folder) = over_files(in_order(), [zstd(), delta()]).await;
-    assert_eq!(compared(&ctx, sql).await.paged_columns(), 0);
+    for (other, reason) in [(zstd(), "ZSTD"), (delta(), "DELTA_BYTE_ARRAY")] {
+        let (ctx, _folder) = over_files(in_order(), [other.clone(), other]).await;
+        let run = compared(&ctx, sql).await;
+        assert_eq!(run.paged_columns(), 0);
+        assert!(
+            run.text().contains("no_pages=[b: ") && run.text().contains(reason),
+            "{}",
+            run.text()
+        );
+    }
 
     for other in [zstd(), delta()] {
         let (ctx, _folder) = over_files(in_order(), [paged(), other]).await;
@@ -180,6 +202,7 @@ async fn an_encrypted_table_takes_the_ordinary_scan() {
     query(&ctx, &format!("{create} {}", option("decryption"))).await;
     let run = compared(&ctx, "SELECT entropy(b) FROM t").await;
     assert_eq!((run.paged_columns(), run.rows.num_rows()), (0, 9));
+    assert!(run.text().contains("no_pages=[b: the table is encrypted]"), "{}", run.text());
 }
 
 #[tokio::test]
@@ -240,18 +263,12 @@ async fn explain_shows_the_node_unless_a_setting_is_off() {
     query(&ctx, "SET datafusion.execution.batch_size = 100").await;
     let plan = async || lines(&ctx, "EXPLAIN SELECT avg(entropy(b)) FROM t").await.concat();
     let text = plan().await;
-    assert!(
-        text.contains("ParquetPagesExec: column=b, expr=fused[entropy](b@0) as entropy"),
-        "{text}"
-    );
+    assert!(text.contains("PipelineExec: pages=[b], steps=[#1 = entropy(b)]"), "{text}");
     // Batches are dealt out above it.
-    assert!(
-        text.find("RoundRobinBatch").unwrap() < text.find("ParquetPagesExec").unwrap(),
-        "{text}"
-    );
+    assert!(text.find("RoundRobinBatch").unwrap() < text.find("PipelineExec").unwrap(), "{text}");
     for setting in ["parquet_pages", "fusion"] {
         query(&ctx, &format!("SET bytefusion.{setting} = false")).await;
-        assert!(!plan().await.contains("ParquetPagesExec"));
+        assert!(!plan().await.contains(" pages=[b]"));
         query(&ctx, &format!("SET bytefusion.{setting} = true")).await;
     }
     assert!(

@@ -55,7 +55,7 @@ mod outside {
                     format!("SELECT {calls} FROM (SELECT \"{}\" AS b FROM {file})", field.name());
                 let run = compared(&ctx, &sql).await;
                 assert_eq!(
-                    [run.count("ordinary_row_groups"), run.count("redone_windows")],
+                    [run.count("ordinary_row_groups"), run.count("redone_morsels")],
                     [0, 0],
                     "{sql}"
                 );

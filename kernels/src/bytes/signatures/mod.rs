@@ -17,7 +17,7 @@ use arrow_schema::{DataType, Field};
 pub use patterns::Patterns;
 use patterns::Size;
 
-use crate::column::{Column, Values, check_text_length, grow, list_array, list_items, reserved};
+use crate::column::{Operand, Values, check_text_length, grow, list_array, list_items, reserved};
 use crate::device::{DeviceColumn, Module, Worker, cuda_constant};
 use crate::executor::Job;
 use crate::{Executor, Input, Options, Result};
@@ -39,7 +39,7 @@ pub fn find_signatures<'a>(
     input: impl Into<Input<'a>>,
     patterns: &Patterns,
 ) -> Result<ArrayRef> {
-    let column = Column::new(input)?;
+    let column = Operand::new(input)?;
     let (starts, options) = (column.values.offsets(), executor.options());
     let mut job = Search { patterns, starts, options, size: Size::default(), places: Vec::new() };
     executor.run_on(&mut job, &column)?;

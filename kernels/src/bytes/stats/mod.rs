@@ -15,7 +15,7 @@ use arrow_buffer::{BooleanBuffer, NullBuffer};
 use arrow_schema::Field;
 use bytemuck::{Pod, Zeroable};
 
-use crate::column::{Column, Values};
+use crate::column::{Finding, Operand, Values};
 use crate::device::{DeviceColumn, Module, Worker};
 use crate::executor::Job;
 use crate::{Error, Executor, Input, Result};
@@ -135,7 +135,7 @@ fn rounded(integer: i128) -> f64 {
 /// `chi_square`, `serial_correlation`, `printable_ratio`, `control_ratio`, `max_null_run`,
 /// `utf8_validity` and `score`. The fields of a NULL row are NULL too.
 pub fn byte_stats<'a>(executor: &mut Executor, input: impl Into<Input<'a>>) -> Result<ArrayRef> {
-    let column = Column::new(input)?;
+    let column = Operand::new(input)?;
     let (tallies, nulls) = (&tallies(executor, &column)?.0, column.values.nulls());
     let fields = [
         ("length", counts(tallies, nulls, |tally| tally.length)),
@@ -166,7 +166,7 @@ pub fn byte_score<'a>(
     if let Some(weight) = weights.in_order().into_iter().find(|weight| !weight.is_finite()) {
         return Err(Error::Argument(format!("a weight must be finite, got {weight}")));
     }
-    let column = Column::new(input)?;
+    let column = Operand::new(input)?;
     let tallies = &tallies(executor, &column)?.0;
     column.expand(numbers(tallies, column.values.nulls(), |tally| Some(tally.score(weights))))
 }
@@ -189,7 +189,7 @@ fn numbers(
     Arc::new(Float64Array::new(numbers.into(), nulls))
 }
 
-fn tallies(executor: &mut Executor, column: &Column) -> Result<Rc<Tallies>> {
+fn tallies(executor: &mut Executor, column: &Operand) -> Result<Rc<Tallies>> {
     if let Some(tallies) = executor.recall(column, |_| true) {
         return Ok(tallies);
     }
@@ -198,6 +198,12 @@ fn tallies(executor: &mut Executor, column: &Column) -> Result<Rc<Tallies>> {
 }
 
 pub(super) struct Tallies(Vec<Tally>);
+
+impl Finding for Tallies {
+    fn take(&self, rows: &[u32]) -> Option<Rc<dyn Finding>> {
+        Some(Rc::new(Self(rows.iter().map(|&row| self.0[row as usize]).collect())))
+    }
+}
 
 impl Tallies {
     pub fn entropies(&self) -> Vec<f64> {

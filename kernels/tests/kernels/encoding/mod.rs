@@ -4,7 +4,7 @@ mod flaws;
 mod frames;
 mod outside;
 mod reference;
-mod texts;
+pub mod texts;
 
 use arrow_array::Array;
 use arrow_array::cast::AsArray;

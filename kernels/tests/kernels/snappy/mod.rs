@@ -4,7 +4,7 @@ mod large;
 mod outside;
 mod raw;
 mod reference;
-mod streams;
+pub mod streams;
 
 use arrow_array::{Array, cast::AsArray};
 pub use streams::compress;

@@ -1,0 +1,134 @@
+//! Runs the caller's steps on a *morsel*: some rows of columns that are in arrays or still in their
+//! Parquet pages.
+//!
+//! The steps get the morsel a *piece* at a time, as [`Column`]s. On the GPU those stay in device
+//! memory from step to step. On the CPU the pieces are so small that what one step makes is still in
+//! the cache for the next. To the executor all of it is one job, so decompression and steps are
+//! cut, timed and redone on the CPU together.
+//!
+//! A piece has less room and a lower output limit than its morsel, and an error on the GPU does not
+//! show the value. So after any error but a fault of the GPU, the caller runs its steps on
+//! [`Piece::alone`] for the real outcome.
+
+mod job;
+mod piece;
+
+use std::ops::Range;
+use std::sync::atomic::AtomicUsize;
+
+use arrow_array::ArrayRef;
+
+pub use piece::Piece;
+
+pub use crate::column::{Column, is_plain_bytes};
+
+use crate::pages::{Pages, cpu::Reader};
+use crate::{Options, Result, Usage};
+
+/// Where a column of plain bytes comes from.
+#[derive(Clone, Copy)]
+pub enum Source<'a> {
+    /// The host's memory.
+    Array(&'a ArrayRef),
+    /// Pages, which the device that runs the steps decompresses.
+    Pages(&'a Pages),
+}
+
+/// How much device memory some steps take for each byte of their sources. It rises when they run out,
+/// since most sizes are known only on the GPU.
+#[derive(Debug)]
+pub struct SizeEstimate {
+    /// In halves, as it was expected.
+    first: usize,
+    halves: AtomicUsize,
+}
+
+impl SizeEstimate {
+    /// For steps that are expected to make `copies` times the bytes of their sources.
+    pub fn new(copies: usize) -> Self {
+        // The sources themselves, and half as much for what calls need while they run.
+        let first = 3 + 2 * copies;
+        Self { first, halves: first.into() }
+    }
+}
+
+/// Rows to work on.
+pub struct Morsel<'a> {
+    /// The settings.
+    pub options: Options,
+    /// Tells the timings of these steps from those of others.
+    pub name: &'a str,
+    /// How many calls the steps make.
+    pub calls: usize,
+    /// What they will need on the GPU.
+    pub estimate: &'a SizeEstimate,
+    /// Each has all the rows.
+    pub sources: &'a [Source<'a>],
+    /// How many those are.
+    pub rows: usize,
+}
+
+/// What the steps gave.
+pub struct Outcome<T> {
+    /// One for each piece, in order.
+    pub results: Vec<T>,
+    /// What the CPU and the GPU did for each call. Reading the sources counts for the first.
+    pub usages: Vec<[Usage; 2]>,
+}
+
+impl<T> Outcome<T> {
+    fn new(calls: usize) -> Self {
+        Self { results: Vec::new(), usages: vec![Default::default(); calls] }
+    }
+
+    fn push(&mut self, result: T, usages: &[[Usage; 2]]) {
+        self.results.push(result);
+        let totals = self.usages.iter_mut().flatten();
+        totals.zip(usages.iter().flatten()).for_each(|(total, more)| *total += *more);
+    }
+}
+
+impl Morsel<'_> {
+    /// Calls `steps` for each piece, with a column for each source. They may get the same rows again,
+    /// if the GPU fails or has no room.
+    pub fn run<T>(&self, steps: impl Fn(&mut Piece, &[Column]) -> Result<T>) -> Result<Outcome<T>> {
+        job::run(self, steps)
+    }
+
+    /// Reads `rows` on the CPU, and calls `visit` with a few at a time and an array for each source.
+    /// Without pages those are all at once.
+    pub fn for_each_part<E: From<crate::Error>>(
+        &self,
+        rows: Range<usize>,
+        mut visit: impl FnMut(Range<usize>, Vec<ArrayRef>) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let mut readers: Vec<_> =
+            self.paged().map(|(place, pages)| (place, Reader::new(pages, rows.clone()))).collect();
+        // The largest column says where each part ends.
+        readers.sort_by_key(|(_, reader)| std::cmp::Reverse(reader.size()));
+        let mut start = rows.start;
+        while start < rows.end {
+            let (mut read, mut count) = (vec![None; self.sources.len()], None);
+            for (place, reader) in &mut readers {
+                count = Some(read[*place].insert(reader.next(count)?).len());
+            }
+            let part = start..count.map_or(rows.end, |count| start + count);
+            let array = |(read, source): (Option<ArrayRef>, &Source)| match source {
+                Source::Array(array) => Some(array.slice(part.start, part.len())),
+                Source::Pages(_) => read,
+            };
+            let arrays = read.into_iter().zip(self.sources).filter_map(array).collect();
+            start = part.end;
+            visit(part, arrays)?;
+        }
+        Ok(())
+    }
+
+    /// The sources that are pages, with their places.
+    fn paged(&self) -> impl Iterator<Item = (usize, &Pages)> {
+        self.sources.iter().enumerate().filter_map(|(place, source)| match source {
+            Source::Pages(pages) => Some((place, *pages)),
+            Source::Array(_) => None,
+        })
+    }
+}

@@ -1,0 +1,237 @@
+//! Runs a program on one morsel, and makes batches of its results.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use bytefusion_kernels::pages::Pages;
+use bytefusion_kernels::pipeline::{self as kernels, Column, Piece, SizeEstimate, Source};
+use bytefusion_kernels::{Error, Usage};
+use datafusion::arrow::array::{
+    Array, ArrayRef, AsArray, BooleanArray, BooleanBufferBuilder, GenericByteViewArray,
+    RecordBatch, RecordBatchOptions,
+};
+use datafusion::arrow::compute::{FilterBuilder, concat};
+use datafusion::arrow::datatypes::{ByteViewType, DataType, SchemaRef};
+use datafusion::error::{DataFusionError, Result};
+use datafusion::physical_plan::metrics::{BaselineMetrics, Count, RecordOutput};
+
+use super::evaluation::{Evaluation, Failure, Prepared};
+use super::program::{Id, Program, Step};
+use super::selection::Selection;
+use crate::session::{SessionOptions, execution_error};
+
+/// Some rows of a pipeline's input.
+pub(crate) struct Morsel {
+    pub batch: RecordBatch,
+    /// The values of the columns that are read from pages, for which the batch has only addresses.
+    pub paged: Vec<Paged>,
+}
+
+#[cfg_attr(not(feature = "parquet"), expect(dead_code))]
+pub(crate) enum Paged {
+    Pages(Pages),
+    /// From a chunk that only the ordinary scan can read.
+    Decoded(ArrayRef),
+}
+
+/// A program as all partitions run it.
+#[derive(Debug)]
+pub(super) struct Pipeline {
+    pub prepared: Prepared,
+    /// The inputs that the kernels read, the paged ones first.
+    pub sources: Vec<Id>,
+    /// The outputs that pieces compute. The others are columns of the batch, and are only filtered.
+    computed: Vec<Id>,
+    /// Whether the calls gain from getting the same pieces on the same device.
+    runs_in_pieces: bool,
+    name: String,
+    estimate: SizeEstimate,
+    pub schema: SchemaRef,
+    pub session: SessionOptions,
+}
+
+impl Pipeline {
+    pub fn new(program: Program, paged: &[Id], schema: SchemaRef, session: SessionOptions) -> Self {
+        let others = program.sources().into_iter().filter(|source| !paged.contains(source));
+        let sources: Vec<_> = paged.iter().copied().chain(others).collect();
+        let is_computed = |id: &Id| program.nodes[*id].step != Step::Input || paged.contains(id);
+        let calls = program.calls();
+        let has_kernel = calls.iter().any(|(_, function)| function.has_unary_kernel());
+        let gains = program.shares_bytes()
+            || calls.iter().any(|(_, function)| function.properties().needs_pipeline);
+        Self {
+            computed: program.outputs.iter().copied().filter(is_computed).collect(),
+            runs_in_pieces: !paged.is_empty() || (!sources.is_empty() && has_kernel && gains),
+            name: calls.iter().map(|(_, function)| function.name()).collect::<Vec<_>>().join(" "),
+            estimate: SizeEstimate::new(program.copies()),
+            prepared: Prepared::new(program),
+            sources,
+            schema,
+            session,
+        }
+    }
+
+    /// The function that work outside any call is counted for.
+    pub fn first_name(&self) -> &'static str {
+        self.prepared.calls[0].1.name()
+    }
+
+    fn record(&self, usages: &[[Usage; 2]]) {
+        for ((_, function), usages) in self.prepared.calls.iter().zip(usages) {
+            self.session.stats.record(function.name(), *usages);
+        }
+    }
+
+    fn error(&self, failure: Failure) -> DataFusionError {
+        match failure {
+            Failure::Host(error) => error,
+            Failure::Kernels(_, Error::Page(cause)) => DataFusionError::Execution(cause),
+            Failure::Kernels(name, error) => {
+                execution_error(name.unwrap_or(self.first_name()), error)
+            }
+        }
+    }
+}
+
+/// What one partition does with each morsel.
+pub(super) struct Runner {
+    pub pipeline: Arc<Pipeline>,
+    pub batch_rows: usize,
+    pub baseline: BaselineMetrics,
+    pub pages: Count,
+    pub redone: Count,
+}
+
+type PieceResult = (Selection, Vec<ArrayRef>);
+
+impl Runner {
+    /// The morsel's rows as far as they are computed before any error, since a limit may need no more.
+    pub fn run(&self, morsel: &Morsel) -> Vec<Result<RecordBatch>> {
+        let (_timer, mut batches) = (self.baseline.elapsed_compute().timer(), Vec::new());
+        let failure =
+            self.compute(morsel, &mut batches).err().map(|failure| self.pipeline.error(failure));
+        batches.into_iter().map(Ok).chain(failure.map(Err)).collect()
+    }
+
+    fn compute(
+        &self,
+        Morsel { batch, paged }: &Morsel,
+        out: &mut Vec<RecordBatch>,
+    ) -> Result<(), Failure> {
+        let pipeline = &*self.pipeline;
+        let source = |(place, &input): (usize, &Id)| match paged.get(place) {
+            Some(Paged::Pages(pages)) => Source::Pages(pages),
+            Some(Paged::Decoded(array)) => Source::Array(array),
+            None => Source::Array(batch.column(input)),
+        };
+        let sources: Vec<_> = pipeline.sources.iter().enumerate().map(source).collect();
+        for source in &sources {
+            if let Source::Pages(pages) = source {
+                self.pages.add(pages.count());
+            }
+        }
+        let (options, calls) = (pipeline.session.settings.kernels, pipeline.prepared.calls.len());
+        let (name, estimate, rows) = (&pipeline.name, &pipeline.estimate, batch.num_rows());
+        let morsel = kernels::Morsel { options, name, calls, estimate, sources: &sources, rows };
+        let evaluate = |piece: &mut Piece, columns: &[Column]| {
+            let sources = pipeline.sources.iter().copied().zip(columns.iter().cloned());
+            Evaluation::new(&pipeline.prepared, piece, batch, sources).run(&pipeline.computed)
+        };
+
+        if pipeline.runs_in_pieces {
+            let attempt = morsel.run(|piece, columns| match evaluate(piece, columns) {
+                Ok(result) => Ok(compacted(result)),
+                Err(Failure::Kernels(_, error)) => Err(error),
+                Err(Failure::Host(error)) => Err(Error::Argument(error.to_string())),
+            });
+            match attempt.and_then(|outcome| Ok((joined(&outcome.results)?, outcome.usages))) {
+                Ok((result, usages)) => {
+                    pipeline.record(&usages);
+                    return Ok(self.emit(batch, 0..rows, result, out)?);
+                }
+                // It only comes this far if the session insists on the GPU.
+                Err(fault @ Error::GpuFault(_)) => return Err(fault.into()),
+                Err(error) => log::debug!("{name}: {error}; each call runs alone"),
+            }
+            self.redone.add(1);
+        }
+        // The limits of a call are for a batch.
+        morsel.for_each_part(0..rows, |part, arrays| {
+            part.clone().step_by(self.batch_rows).try_for_each(|start| {
+                let rows = start..part.end.min(start + self.batch_rows);
+                let column = |array: &ArrayRef| array.slice(start - part.start, rows.len()).into();
+                let mut piece = Piece::alone(rows.clone(), options, calls);
+                let result = evaluate(&mut piece, &arrays.iter().map(column).collect::<Vec<_>>());
+                pipeline.record(piece.usages());
+                Ok(self.emit(batch, rows, compacted(result?), out)?)
+            })
+        })
+    }
+
+    fn emit(
+        &self,
+        input: &RecordBatch,
+        rows: Range<usize>,
+        (kept, computed): PieceResult,
+        out: &mut Vec<RecordBatch>,
+    ) -> Result<()> {
+        let Pipeline { prepared, schema, .. } = &*self.pipeline;
+        let filter = FilterBuilder::new(&BooleanArray::from(kept.mask().clone())).build();
+        let column =
+            |id: &Id| match self.pipeline.computed.iter().position(|computed| computed == id) {
+                Some(place) => Ok(Arc::clone(&computed[place])),
+                None if kept.count() == rows.len() => {
+                    Ok(input.column(*id).slice(rows.start, rows.len()))
+                }
+                None => filter
+                    .filter(&input.column(*id).slice(rows.start, rows.len()))
+                    .map(without_dropped_rows),
+            };
+        let columns = prepared.program.outputs.iter().map(column).collect::<Result<_, _>>()?;
+        let options = RecordBatchOptions::new().with_row_count(Some(kept.count()));
+        let all = RecordBatch::try_new_with_options(Arc::clone(schema), columns, &options)?;
+        for first in (0..all.num_rows()).step_by(self.batch_rows) {
+            let rows = self.batch_rows.min(all.num_rows() - first);
+            out.push(all.slice(first, rows).record_output(&self.baseline));
+        }
+        Ok(())
+    }
+}
+
+fn compacted((kept, arrays): PieceResult) -> PieceResult {
+    match kept.count() < kept.mask().len() {
+        true => (kept, arrays.into_iter().map(without_dropped_rows).collect()),
+        false => (kept, arrays),
+    }
+}
+
+/// A view keeps a whole buffer alive.
+fn without_dropped_rows(array: ArrayRef) -> ArrayRef {
+    fn copied<T: ByteViewType>(views: &GenericByteViewArray<T>) -> Option<ArrayRef> {
+        let held: usize = views.data_buffers().iter().map(|buffer| buffer.capacity()).sum();
+        (held > 2 * views.total_buffer_bytes_used()).then(|| Arc::new(views.gc()) as _)
+    }
+
+    let copy = match array.data_type() {
+        DataType::BinaryView => copied(array.as_binary_view()),
+        DataType::Utf8View => copied(array.as_string_view()),
+        _ => None,
+    };
+    copy.unwrap_or(array)
+}
+
+fn joined(pieces: &[PieceResult]) -> bytefusion_kernels::Result<PieceResult> {
+    let mut mask = BooleanBufferBuilder::new(0);
+    pieces.iter().for_each(|(kept, _)| mask.append_buffer(kept.mask()));
+    let column = |place: usize| {
+        let parts: Vec<&dyn Array> =
+            pieces.iter().map(|(_, arrays)| arrays[place].as_ref()).collect();
+        let lists = parts.iter().filter_map(|part| part.as_list_opt::<i32>());
+        if lists.map(|lists| lists.values().len()).sum::<usize>() > i32::MAX as usize {
+            return Err(Error::TooLarge("the lists do not fit one array".into()));
+        }
+        Ok(concat(&parts)?)
+    };
+    let columns = (0..pieces[0].1.len()).map(column).collect::<bytefusion_kernels::Result<_>>()?;
+    Ok((mask.finish().into(), columns))
+}
