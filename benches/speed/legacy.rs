@@ -1,8 +1,8 @@
 //! Detection and conversion of text that is not UTF-8, so that every row reaches the model.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
-use std::{env, fs, thread};
+use std::{env, thread};
 
 use datafusion::arrow::array::{ArrayRef, LargeBinaryArray, RecordBatch};
 use datafusion::error::Result;
@@ -10,7 +10,7 @@ use datafusion::error::Result;
 use crate::ceilings::Link;
 use crate::measure::Session;
 use crate::row::{self, Work};
-use crate::tables::{Rows, Stored, label, partition_bytes, random};
+use crate::tables::{Rows, Stored, cut, label, partition_bytes, random, read_files};
 use crate::{KIB, cores};
 
 const BATCH_ROWS: usize = 8192;
@@ -24,20 +24,13 @@ fn is_legacy(bytes: &[u8]) -> bool {
     str::from_utf8(bytes).is_err_and(|error| error.error_len().is_some()) && !bytes.contains(&0)
 }
 
-fn read_all(path: &Path, files: &mut Vec<Vec<u8>>) -> Result<()> {
-    if path.is_file() {
-        files.push(fs::read(path)?);
-        return Ok(());
-    }
-    fs::read_dir(path)?.try_for_each(|entry| read_all(&entry?.path(), files))
-}
-
 /// The labelled files in `BYTEFUSION_TEST_DATA`, or else the tests' sentences, and which it is.
-fn texts() -> Result<(Vec<Vec<u8>>, &'static str)> {
+pub fn texts() -> Result<(Vec<Vec<u8>>, &'static str)> {
     let mut texts = Vec::new();
     let source = match env::var_os("BYTEFUSION_TEST_DATA") {
         Some(data) => {
-            read_all(&PathBuf::from(data).join("encoding"), &mut texts).map(|()| "files")?
+            texts = read_files(&PathBuf::from(data).join("encoding"))?;
+            "files"
         }
         None => {
             for (labels, text) in SENTENCES.lines().filter_map(|line| line.split_once('\t')) {
@@ -53,21 +46,21 @@ fn texts() -> Result<(Vec<Vec<u8>>, &'static str)> {
     Ok((texts, source))
 }
 
-/// Each row is cut from one text, which repeats if it is too short.
+/// It is cut from one text, which repeats if it is too short.
+pub fn row(texts: &[Vec<u8>], length: usize, mut below: impl FnMut(usize) -> usize) -> Vec<u8> {
+    let mut row = Vec::with_capacity(length);
+    while !is_legacy(&row) {
+        let text = &texts[below(texts.len())];
+        cut(text, below(text.len()), length, &mut row);
+    }
+    row
+}
+
 fn partition(texts: &[Vec<u8>], length: usize, bytes: usize, seed: u64) -> Vec<RecordBatch> {
     let mut below = random(seed);
-    let mut row = || {
-        let text = &texts[below(texts.len())];
-        let (mut row, mut start) = (Vec::with_capacity(length), below(text.len()));
-        while row.len() < length {
-            row.extend(&text[start..text.len().min(start + length - row.len())]);
-            start = 0;
-        }
-        row
-    };
     let rows = bytes / length;
     let batch = |first: usize| {
-        let legacy = std::iter::repeat_with(&mut row).filter(|row| is_legacy(row));
+        let legacy = std::iter::repeat_with(|| row(texts, length, &mut below));
         let values: Vec<_> = legacy.take(BATCH_ROWS.min(rows - first)).collect();
         let column: ArrayRef = Arc::new(LargeBinaryArray::from_iter_values(values));
         RecordBatch::try_from_iter([("b", column)]).unwrap()
@@ -87,7 +80,7 @@ pub async fn report(wanted: impl Fn(&str) -> bool, mut link: Option<&mut Link>) 
     let mut cases = Vec::new();
     for length in [256, 4 * KIB, 64 * KIB] {
         let size = label(Rows::Each(length), Stored::Plain);
-        let mut functions = vec!["encoding_id", "to_utf8"];
+        let mut functions = vec!["encoding_id", "to_utf8", "sketch_bytes_agg(to_utf8)"];
         functions.retain(|function| wanted(&format!("legacy {function}/{size}")));
         cases.extend((!functions.is_empty()).then_some((length, size, functions)));
     }
@@ -101,7 +94,10 @@ pub async fn report(wanted: impl Fn(&str) -> bool, mut link: Option<&mut Link>) 
         let (rows, sql) = (format!("{size} legacy"), "SELECT chardetng(b) FROM t");
         let peer = Work { session: &peers, sql, bytes: PEER_BYTES * cores() };
         for function in functions {
-            let sql = &format!("SELECT {function}(b) FROM t");
+            let sql = &match function.strip_suffix(')') {
+                Some(open) => format!("SELECT {open}(b)) FROM t"),
+                None => format!("SELECT {function}(b) FROM t"),
+            };
             let ours = Work { session: &ours, sql, bytes: bytes * cores() };
             let peer = (function == "encoding_id").then_some(peer);
             row::print((function, &rows), ours, peer, link.as_deref_mut()).await?;

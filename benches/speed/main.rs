@@ -7,6 +7,7 @@ mod baselines;
 mod bits;
 mod ceilings;
 mod cold;
+mod everyday;
 mod fusion;
 mod genomes;
 mod legacy;
@@ -158,6 +159,7 @@ async fn main() -> Result<()> {
     if wanted("fusion") {
         fusion::report(&corpus, link.is_some()).await?;
     }
+    everyday::report(wanted, link.is_some()).await?;
     parquet::report(&corpus, wanted, link.is_some()).await?;
     if wanted("snappy kernel") && link.is_some() {
         snappy_kernel::report(&corpus);

@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use bytefusion::{Device, Settings};
-use datafusion::arrow::array::{AsArray, RecordBatch};
-use datafusion::arrow::datatypes::Float64Type;
+use datafusion::arrow::array::{ArrayRef, AsArray, RecordBatch};
+use datafusion::arrow::datatypes::{Float64Type, Int64Type};
 use datafusion::common::hash_utils::{RandomState, create_hashes};
 use datafusion::datasource::MemTable;
 use datafusion::error::Result;
@@ -24,27 +24,46 @@ pub fn median(mut samples: Vec<f64>) -> f64 {
 #[derive(Debug, Default)]
 pub struct Digest {
     hash: u64,
+    hash_without_floats: u64,
     float_sum: f64,
 }
 
 impl Digest {
     fn add(&mut self, batch: &RecordBatch) -> Result<()> {
-        let mut hashes = vec![0; batch.num_rows()];
-        create_hashes(batch.columns(), &RandomState::default(), &mut hashes)?;
-        self.hash = hashes.into_iter().fold(self.hash, u64::wrapping_add);
-        if let Some(floats) = batch.column(0).as_primitive_opt::<Float64Type>() {
-            self.float_sum += floats.values().iter().sum::<f64>();
-        }
+        let hash = |columns: &[ArrayRef]| -> Result<u64> {
+            let mut hashes = vec![0; batch.num_rows()];
+            create_hashes(columns, &RandomState::default(), &mut hashes)?;
+            Ok(hashes.into_iter().fold(0, u64::wrapping_add))
+        };
+        let (floats, others): (Vec<_>, Vec<_>) =
+            batch.columns().iter().cloned().partition(|column| column.data_type().is_floating());
+        let all = hash(batch.columns())?;
+        self.merge(Self {
+            hash: all,
+            hash_without_floats: if floats.is_empty() { all } else { hash(&others)? },
+            float_sum: floats
+                .iter()
+                .flat_map(|floats| floats.as_primitive::<Float64Type>().values())
+                .sum(),
+        });
         Ok(())
+    }
+
+    fn merge(&mut self, part: Self) {
+        self.hash = self.hash.wrapping_add(part.hash);
+        self.hash_without_floats = self.hash_without_floats.wrapping_add(part.hash_without_floats);
+        self.float_sum += part.float_sum;
     }
 
     pub fn is_exactly(&self, other: &Self) -> bool {
         self.hash == other.hash
     }
 
-    /// A baseline rounds its floats in its own way.
+    /// A baseline rounds its floats in its own way, and `avg` adds them in any order.
     pub fn is_near(&self, other: &Self) -> bool {
-        self.is_exactly(other) || (self.float_sum / other.float_sum - 1.0).abs() < 1e-9
+        let floats_are_near = (self.float_sum / other.float_sum - 1.0).abs() < 1e-9;
+        self.is_exactly(other)
+            || (floats_are_near && self.hash_without_floats == other.hash_without_floats)
     }
 }
 
@@ -81,6 +100,15 @@ impl Session {
         Ok(start.elapsed().as_secs_f64())
     }
 
+    /// The bytes that all queries so far have sent to the GPU, and fetched from it.
+    pub async fn traffic(&self) -> Result<[i64; 2]> {
+        let sql =
+            "SELECT CAST(sum(bytes_to_device) AS BIGINT), CAST(sum(bytes_from_device) AS BIGINT)
+                   FROM bytefusion_stats()";
+        let totals = self.ctx.sql(sql).await?.collect().await?.remove(0);
+        Ok([0, 1].map(|place| totals.column(place).as_primitive::<Int64Type>().value(0)))
+    }
+
     async fn run(
         &self,
         device: Device,
@@ -102,9 +130,7 @@ impl Session {
             .collect();
         let mut whole = Digest::default();
         for task in tasks {
-            let part = task.await.expect("a partition panicked")?;
-            whole.hash = whole.hash.wrapping_add(part.hash);
-            whole.float_sum += part.float_sum;
+            whole.merge(task.await.expect("a partition panicked")?);
         }
         Ok(whole)
     }

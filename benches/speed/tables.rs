@@ -80,10 +80,22 @@ pub struct Corpus {
 impl Corpus {
     /// The files in `BYTEFUSION_BENCH_CORPUS`, or else the project's own sources.
     pub fn load() -> Result<Self> {
+        Self::of_files(|_| true)
+    }
+
+    /// Those of them that have no NUL.
+    pub fn text() -> Result<Self> {
+        Self::of_files(|file| !file.contains(&0))
+    }
+
+    fn of_files(is_wanted: fn(&[u8]) -> bool) -> Result<Self> {
         let folder =
             env::var_os("BYTEFUSION_BENCH_CORPUS").map_or("kernels/src".into(), PathBuf::from);
-        let mut bytes = Vec::new();
-        append_files(&folder, &mut bytes)?;
+        let bytes = read_files(&folder)?
+            .into_iter()
+            .filter(|file| is_wanted(file))
+            .collect::<Vec<_>>()
+            .concat();
         assert!(!bytes.is_empty(), "{} has no bytes", folder.display());
         Ok(Self { name: folder.display().to_string(), bytes })
     }
@@ -114,6 +126,13 @@ impl Corpus {
         let mut below = random(0);
         let cuts: Vec<_> = (0..count).map(|_| (below(self.bytes.len()), length)).collect();
         self.column(&cuts, Stored::Plain).as_binary::<i64>().value_data().to_vec()
+    }
+
+    /// A row of `length` bytes from any place.
+    pub fn row(&self, length: usize, below: impl FnOnce(usize) -> usize) -> Vec<u8> {
+        let mut row = Vec::with_capacity(length);
+        cut(&self.bytes, below(self.bytes.len()), length, &mut row);
+        row
     }
 
     fn partition(
@@ -158,13 +177,8 @@ impl Corpus {
         let total = cuts.iter().map(|(_, length)| length).sum();
         let mut column = LargeBinaryBuilder::with_capacity(cuts.len(), total);
         let (mut value, mut encoder) = (Vec::new(), snap::raw::Encoder::new());
-        for &(mut start, length) in cuts {
-            value.clear();
-            while value.len() < length {
-                let end = self.bytes.len().min(start + length - value.len());
-                value.extend_from_slice(&self.bytes[start..end]);
-                start = 0;
-            }
+        for &(start, length) in cuts {
+            cut(&self.bytes, start, length, &mut value);
             match stored {
                 Stored::Snappy => column.append_value(encoder.compress_vec(&value).unwrap()),
                 Stored::Framed => {
@@ -197,13 +211,22 @@ pub fn random(mut seed: u64) -> impl FnMut(usize) -> usize {
     }
 }
 
-fn append_files(path: &Path, bytes: &mut Vec<u8>) -> Result<()> {
+/// Makes `row` the `length` bytes from `start` on. They go round at the end.
+pub fn cut(bytes: &[u8], mut start: usize, length: usize, row: &mut Vec<u8>) {
+    row.clear();
+    while row.len() < length {
+        row.extend_from_slice(&bytes[start..bytes.len().min(start + length - row.len())]);
+        start = 0;
+    }
+}
+
+/// All that are at or under `path`, in order.
+pub fn read_files(path: &Path) -> Result<Vec<Vec<u8>>> {
     if path.is_file() {
-        bytes.extend(fs::read(path)?);
-        return Ok(());
+        return Ok(vec![fs::read(path)?]);
     }
     let mut paths =
         fs::read_dir(path)?.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
     paths.sort();
-    paths.iter().try_for_each(|path| append_files(path, bytes))
+    Ok(paths.iter().map(|path| read_files(path)).collect::<Result<Vec<_>>>()?.concat())
 }
