@@ -1,8 +1,8 @@
-// Converts clean text to UTF-8, with a warp for each segment of a row and a lane for each byte.
+// Converts text to UTF-8, with a warp for each segment of a row and a lane for each byte.
 //
 // Each character is given by the lane of its first byte. transcode_sizes adds up their lengths, and
-// once the host has given each segment its room, transcode_write stores them. A row with a bad or
-// rare sequence is only marked, and the CPU decodes it.
+// once the host has given each segment its room, transcode_write stores them. A row with a
+// sequence that no table has is only marked, and the CPU decodes it.
 
 #include "device/column.cuh"
 #include "device/warp.cuh"
@@ -20,6 +20,10 @@ constexpr u32 REFUSED = 4294967295;
 // Flags in a segment's size.
 constexpr u32 IS_REFUSED = 2147483648;
 constexpr u32 HAS_MARK = 1073741824;
+constexpr u32 HAS_REPLACEMENT = 536870912;
+
+// U+FFFD as an entry. That of a bad pair may have the pair's second byte after it.
+constexpr u32 REPLACEMENT = 0xbdbfef;
 
 // A reader is one of these, or else the address of a table.
 constexpr u32 UTF_8 = 1;
@@ -95,7 +99,7 @@ __device__ bool read_segment(const Warp& warp, Value value, Segment segment, Vis
     return true;
   }
 
-  // In clean text, a byte is the second of a pair if an odd number of possible leads is right before it.
+  // A byte is the second of a pair if an odd number of possible leads is right before it.
   const u32* table = reinterpret_cast<const u32*>(segment.reader);
   u32 leads_before = 0;
   for (u32 back = 0; back < begin; back += WARP_LANES) {
@@ -113,7 +117,7 @@ __device__ bool read_segment(const Warp& warp, Value value, Segment segment, Vis
     leads_before = others ? __clz(others) : leads_before;
     const bool starts_one = at < end && leads % 2 == 0;
     if (starts_one && entry == LEAD) {
-      entry = at + 1 < value.length ? table[256 + 256 * (byte - 0x80) + value.data[at + 1]] : REFUSED;
+      entry = at + 1 < value.length ? table[256 + 256 * (byte - 0x80) + value.data[at + 1]] : REPLACEMENT;
     }
     visit(starts_one ? Character::of_entry(entry) : Character::none());
   }
@@ -126,13 +130,15 @@ extern "C" __global__ void transcode_sizes(Column column, const Segment* segment
   const Segment segment = segments[warp.index];
   const Value value = column.value(segment.row);
   u32 size = 0;
-  bool is_refused = false;
+  bool is_refused = false, is_replaced = false;
   const bool is_read = read_segment(warp, value, segment, [&](Character character) {
     size += character.length;
     is_refused |= character.bytes == REFUSED;
+    is_replaced |= (character.bytes & 0xffffff) == REPLACEMENT;
   });
   size = inclusive_sum(size);
   if (__any_sync(ALL_LANES, is_refused || !is_read)) size |= IS_REFUSED;
+  if (__any_sync(ALL_LANES, is_replaced)) size |= HAS_REPLACEMENT;
   const bool has_mark = value.length >= 3 && (load_word(value.data) & 0xffffff) == 0xbfbbef;
   if (warp.rank == WARP_LANES - 1) sizes[warp.index] = size | (has_mark ? HAS_MARK : 0);
 }

@@ -5,7 +5,6 @@ use std::sync::LazyLock;
 
 use arrow_schema::DataType;
 use bytemuck::{Pod, Zeroable};
-use encoding_rs::DecoderResult;
 
 use super::Encoding;
 use super::catalog::Codec;
@@ -26,6 +25,7 @@ const SEGMENT_BYTES: u64 = cuda_constant(SOURCE, "SEGMENT_BYTES") as u64;
 const LEAD: u32 = cuda_constant(SOURCE, "LEAD") as u32;
 const REFUSED: u32 = cuda_constant(SOURCE, "REFUSED") as u32;
 const IS_REFUSED: u32 = cuda_constant(SOURCE, "IS_REFUSED") as u32;
+const HAS_REPLACEMENT: u32 = cuda_constant(SOURCE, "HAS_REPLACEMENT") as u32;
 const HAS_MARK: u32 = cuda_constant(SOURCE, "HAS_MARK") as u32;
 const UTF_8: u64 = cuda_constant(SOURCE, "UTF_8") as u64;
 const UTF_16LE: u64 = cuda_constant(SOURCE, "UTF_16LE") as u64;
@@ -73,17 +73,19 @@ fn table_of(encoding: Encoding) -> Option<Vec<u32>> {
     if let Some(page) = encoding.code_page() {
         let entry = |byte| {
             let mut out = [0; 4];
-            let (length, is_bad) = page.decode(&[byte], &mut out);
-            if is_bad { REFUSED } else { packed(&out[..length]) }
+            let (length, _) = page.decode(&[byte], &mut out);
+            packed(&out[..length])
         };
         return Some((0..=u8::MAX).map(entry).collect());
     }
     let Codec::Web(web) = encoding.codec() else { return None };
     let entry = |bytes: &[u8]| {
-        let (mut decoder, mut out) = (web.new_decoder_without_bom_handling(), [0; 16]);
-        match decoder.decode_to_utf8_without_replacement(bytes, &mut out, bytes.len() == 2) {
-            (DecoderResult::InputEmpty, _, 0) => LEAD,
-            (DecoderResult::InputEmpty, _, length @ ..=4) => packed(&out[..length]),
+        let (mut decoder, mut out) = (web.new_decoder_without_bom_handling(), [0; 32]);
+        let (_, _, length, _) = decoder.decode_to_utf8(bytes, &mut out, false);
+        let (_, _, held_back, _) = decoder.decode_to_utf8(&[], &mut out[length..], true);
+        match (held_back, length) {
+            (0, ..=4) => packed(&out[..length]),
+            (_, 0) if bytes.len() == 1 => LEAD,
             _ => REFUSED,
         }
     };
@@ -147,7 +149,8 @@ pub(super) fn transcode(
         worker.fetch(&sizes)
     })?;
 
-    let size = |flagged: &u32| u64::from(flagged & !(IS_REFUSED | HAS_MARK));
+    let size = |flagged: &u32| u64::from(flagged & !(IS_REFUSED | HAS_MARK | HAS_REPLACEMENT));
+    let refusals = IS_REFUSED | if bad_text == BadText::Null { HAS_REPLACEMENT } else { 0 };
     let mut rest = &sizes[..];
     let way = |row: usize| {
         let Some((reader, may_stay)) = reader(row) else {
@@ -156,7 +159,7 @@ pub(super) fn transcode(
         let own;
         (own, rest) = rest.split_at(segments_of(row).len());
         let (flags, bytes) = (own.iter().fold(0, |all, one| all | one), own.iter().map(size).sum());
-        match (flags & IS_REFUSED == 0, may_stay && bytes == length(row)) {
+        match (flags & refusals == 0, may_stay && bytes == length(row)) {
             (true, true) => Way::Unchanged(if flags & HAS_MARK == 0 { 0 } else { MARK_BYTES }),
             (true, false) if reader != UTF_8 => Way::Written(bytes),
             _ => Way::OnCpu,

@@ -120,7 +120,10 @@ fn sketches_survive_a_parquet_file() {
 fn the_memory_limit_holds() {
     let sql = "SELECT entropy_agg('a') FROM range(100000) GROUP BY value";
     let outcome = run(&["--memory-limit", "1m", "--disk-limit", "0", "-c", sql]);
-    assert!(!outcome.succeeded && outcome.stderr.contains("exhausted"), "{outcome:?}");
+    // Whether it comes to a spill depends on which partition asks for memory first.
+    let names_a_limit =
+        ["exhausted", "disk space"].iter().any(|cause| outcome.stderr.contains(cause));
+    assert!(!outcome.succeeded && names_a_limit, "{outcome:?}");
 }
 
 #[test]
