@@ -84,6 +84,8 @@ fn table_of(encoding: Encoding) -> Option<Vec<u32>> {
         let (_, _, length, _) = decoder.decode_to_utf8(bytes, &mut out, false);
         let (_, _, held_back, _) = decoder.decode_to_utf8(&[], &mut out[length..], true);
         match (held_back, length) {
+            // An entry does not show a NUL after its first byte.
+            (0, 2..) if bytes.ends_with(&[0]) => REFUSED,
             (0, ..=4) => packed(&out[..length]),
             (_, 0) if bytes.len() == 1 => LEAD,
             _ => REFUSED,

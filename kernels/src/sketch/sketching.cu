@@ -1,7 +1,7 @@
 // Makes sketches of rows and of groups of rows, and merges sketches.
 //
 // A team takes each short row, and a warp each tile of the long ones. A lane hashes the items that
-// start at eight neighbouring bytes. Registers gather in shared memory, except for the short rows
+// start at eight neighbouring bytes. Registers gather in shared memory, except for the tiny rows
 // of a group: those are mostly below the group's floor, and touch no memory at all.
 
 #include "sketch/sketch.cuh"
@@ -128,7 +128,9 @@ struct Targets {
   const u32* of_row;
   u32 of_all;
   // If not, each row has the sketch of its own number.
-  u32 are_groups;
+  u16 are_groups;
+  // Whether the team of a short row has registers in shared memory.
+  u16 rows_have_shared;
 
   __device__ u32 of(u64 row) const { return of_row ? of_row[row] : of_all; }
 };
@@ -139,7 +141,9 @@ __device__ inline void add_items(const Team& team, u64 row, Span span, Parameter
   const u64 place = targets.are_groups ? targets.of(row) >> FLOOR_BITS : row;
   u32* pairs = reinterpret_cast<u32*>(parameters.sketch(sketches, place) + SKETCH_HEADER_BYTES);
   const u32 floor = targets.of(row) % (1 << FLOOR_BITS);
-  if (parameters.buckets() > MAX_SHARED_BUCKETS || (targets.are_groups && !span.value.is_long())) {
+  const bool is_alone = !targets.are_groups && !span.value.is_long();
+  const bool has_shared = targets.rows_have_shared || span.value.is_long();
+  if (parameters.buckets() > MAX_SHARED_BUCKETS || !has_shared) {
     for_each_score(team, span, parameters, floor, [&](u32 bucket, u32 score) {
       raise_pair(&pairs[bucket / 2], score << (bucket % 2 * 16));
     });
@@ -151,7 +155,7 @@ __device__ inline void add_items(const Team& team, u64 row, Span span, Parameter
   team.sync();
   for (u32 pair = team.rank; pair < parameters.buckets() / 2; pair += team.lanes) {
     const u32 scores = registers[2 * pair] | registers[2 * pair + 1] << 16;
-    if (!span.value.is_long()) {
+    if (is_alone) {
       pairs[pair] = scores;
     } else if (scores != 0) {
       raise_pair(&pairs[pair], scores);

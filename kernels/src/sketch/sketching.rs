@@ -22,7 +22,8 @@ const FLOOR_BITS: usize = cuda_constant(include_str!("sketching.cu"), "FLOOR_BIT
 struct Targets {
     of_row: u64,
     of_all: u32,
-    are_groups: u32,
+    are_groups: u16,
+    rows_have_shared: u16,
 }
 
 /// A sketch for each row, end to end.
@@ -45,7 +46,7 @@ pub(super) fn sketch_groups<'w>(
     floors: &[u8],
 ) -> Result<DeviceBuffer<'w, u8>> {
     let target = |&place: &u32| place << FLOOR_BITS | u32::from(floors[place as usize]);
-    let mut targets = Targets { of_row: 0, of_all: target(&0), are_groups: 1 };
+    let mut targets = Targets { of_row: 0, of_all: target(&0), are_groups: 1, rows_have_shared: 0 };
     if floors.len() > 1 {
         assert!(places.len() == column.rows() && floors.len() >> (32 - FLOOR_BITS) == 0);
         targets.of_row = worker.upload(&places.iter().map(target).collect::<Vec<_>>())?.address();
@@ -60,7 +61,7 @@ unsafe fn sketch<'w>(
     worker: &'w Worker,
     column: &DeviceColumn,
     parameters: &Parameters,
-    targets: Targets,
+    mut targets: Targets,
     count: usize,
 ) -> Result<DeviceBuffer<'w, u8>> {
     let sketches = worker.zeroed(count * parameters.sketch_bytes())?;
@@ -68,7 +69,10 @@ unsafe fn sketch<'w>(
         buckets @ ..=MAX_SHARED_BUCKETS => buckets * size_of::<u32>(),
         _ => 0,
     };
-    let row_shared_bytes = if targets.are_groups == 0 { shared_bytes } else { 0 };
+    // All teams of a group raise the same few registers, which is slow until it has a floor.
+    let fill_their_registers = column.bytes() >= 2 * parameters.buckets() * column.rows();
+    targets.rows_have_shared = (targets.are_groups == 0 || fill_their_registers).into();
+    let row_shared_bytes = shared_bytes * usize::from(targets.rows_have_shared);
     // The kernels read the stored header as it stands.
     let header: [u64; 2] = bytemuck::cast(parameters.header());
     let arguments = (column.layout(), header, targets, sketches.address());
