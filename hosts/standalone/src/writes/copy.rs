@@ -22,7 +22,7 @@ use object_store::{ObjectMeta, ObjectStore};
 use url::Url;
 
 use super::earlier::Earlier;
-use super::guarded;
+use super::{guarded, parquet};
 
 pub(crate) fn planned(plan: LogicalPlan) -> Result<LogicalPlan> {
     let wrap = |node| {
@@ -40,6 +40,7 @@ pub(crate) fn planned(plan: LogicalPlan) -> Result<LogicalPlan> {
         if found.is_some_and(|found| !found.is_dir()) && copy.partition_by.is_empty() {
             copy.options.insert("single_file_output".into(), "true".into());
         }
+        copy.input = parquet::with_plain_dictionaries(copy.input)?;
         let inner = file_type_to_format(&copy.file_type)?;
         copy.file_type = format_as_file_type(Arc::new(Guarding { inner, earlier }));
         Ok(Transformed::yes(LogicalPlan::Copy(copy)))

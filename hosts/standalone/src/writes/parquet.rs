@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::{DataType, FieldRef, Schema};
-use datafusion::common::internal_datafusion_err;
+use datafusion::common::{Column, TableReference, internal_datafusion_err};
 use datafusion::datasource::file_format::FileFormat;
 use datafusion::datasource::file_format::parquet::{ParquetFormat, ParquetSink};
 use datafusion::datasource::file_format::write::get_writer_schema;
@@ -12,6 +12,7 @@ use datafusion::datasource::physical_plan::FileSink;
 use datafusion::datasource::sink::DataSinkExec;
 use datafusion::error::Result;
 use datafusion::execution::SessionStateBuilder;
+use datafusion::logical_expr::{Expr, LogicalPlan, Projection, cast};
 use futures::FutureExt;
 
 /// `writer` as it is, unless it writes Parquet.
@@ -34,6 +35,22 @@ pub(super) fn with_plain_types(writer: &DataSinkExec) -> Result<DataSinkExec> {
         .now_or_never();
     let new = new.transpose()?.and_then(|new| new.downcast_ref().cloned());
     new.ok_or_else(|| internal_datafusion_err!("the Parquet format gave no sink"))
+}
+
+/// The parquet crate panics at a dictionary of views, so those are cast.
+pub(super) fn with_plain_dictionaries(input: Arc<LogicalPlan>) -> Result<Arc<LogicalPlan>> {
+    let column = |(table, field): (Option<&TableReference>, &FieldRef)| {
+        let (column, to) = (Expr::from(Column::from((table, field))), plain(field.data_type()));
+        match matches!(to, DataType::Dictionary(..)) && to != *field.data_type() {
+            true => cast(column, to).alias_qualified(table.cloned(), field.name()),
+            false => column,
+        }
+    };
+    let columns: Vec<_> = input.schema().iter().map(column).collect();
+    if columns.iter().all(|column| column.try_as_col().is_some()) {
+        return Ok(input);
+    }
+    Ok(LogicalPlan::Projection(Projection::try_new(columns, input)?).into())
 }
 
 fn plain_field(field: &FieldRef) -> FieldRef {
