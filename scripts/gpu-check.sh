@@ -38,7 +38,7 @@ sanitize() {
   local all=(memcheck initcheck racecheck synccheck) failed=0
   local large=(--skip gpu:: --skip gibibytes --skip equihash_144 --skip equihash_200)
   under kernels memcheck initcheck synccheck -- "${large[@]}"
-  for family in bits bytes encoding pipeline sketch snappy; do
+  for family in bits bytes codec encoding pipeline sketch snappy; do
     under kernels racecheck -- "$family::" "${large[@]}"
   done
   under sql "${all[@]}" -- load::a_tiny load::large_batches

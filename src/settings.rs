@@ -97,6 +97,12 @@ impl Settings {
         self
     }
 
+    /// The most that one value may decompress to. By default it is 2 GiB.
+    pub fn with_max_decompressed_bytes(mut self, bytes: u64) -> Self {
+        self.kernels.max_decompressed_bytes = bytes;
+        self
+    }
+
     /// Whether calls on one column are computed together, and each only once. By default they are.
     pub fn with_fusion(mut self, fusion: bool) -> Self {
         self.fusion = fusion;
@@ -156,7 +162,7 @@ struct Setting {
     set: fn(&mut Settings, &str) -> Result<(), String>,
 }
 
-const SETTINGS: [Setting; 8] = [
+const SETTINGS: [Setting; 9] = [
     Setting {
         name: "device",
         description: "`auto` uses the GPU where it is faster, and the CPU when there is none or it \
@@ -208,6 +214,15 @@ const SETTINGS: [Setting; 8] = [
         get: |settings| format_size(settings.kernels.max_output_bytes),
         set: |settings, value| {
             parse_size(value).map(|size| settings.kernels.max_output_bytes = size)
+        },
+    },
+    Setting {
+        name: "max_decompressed_bytes",
+        description: "The most that one value may decompress to. Past it the value is bad data, so \
+            `try_decompress` gives NULL for a bomb and goes on.",
+        get: |settings| format_size(settings.kernels.max_decompressed_bytes),
+        set: |settings, value| {
+            parse_size(value).map(|size| settings.kernels.max_decompressed_bytes = size)
         },
     },
     Setting {

@@ -30,11 +30,47 @@ pub fn register(ctx: &SessionContext) {
     });
     add("snap_decode", DataType::LargeBinary, snap_decode);
     add("snap_unframe", DataType::LargeBinary, snap_unframe);
+    add("library_decompress", DataType::LargeBinary, library_decompress);
     add("chardetng", DataType::Utf8, |array| {
         Arc::new(StringArray::from_iter_values(
             array.as_binary::<i64>().iter().flatten().map(guess),
         ))
     });
+}
+
+/// Each library is told by a value's first bytes, and keeps its state from row to row if it can.
+fn library_decompress(array: &ArrayRef) -> ArrayRef {
+    let (mut data, mut lengths) = (Vec::new(), Vec::new());
+    let mut zstd = zstd::zstd_safe::DCtx::create();
+    let mut lz4 = lz4_flex::frame::FrameDecoder::new(&[][..]);
+    let mut gzip = flate2::bufread::GzDecoder::new(&[][..]);
+    for value in array.as_binary::<i64>().iter().flatten() {
+        let start = data.len();
+        match value {
+            [0x28, 0xb5, ..] => {
+                data.resize(
+                    start
+                        + zstd::zstd_safe::get_frame_content_size(value).unwrap().unwrap() as usize,
+                    0,
+                );
+                zstd.decompress(&mut data[start..], value).unwrap();
+            }
+            [0x1f, 0x8b, ..] => {
+                gzip.reset(value);
+                gzip.read_to_end(&mut data).unwrap();
+            }
+            [0x04, 0x22, ..] => {
+                *lz4.get_mut() = value;
+                lz4.read_to_end(&mut data).unwrap();
+            }
+            _ => {
+                data.resize(start + snap::raw::decompress_len(value).unwrap(), 0);
+                snap::raw::Decoder::new().decompress(value, &mut data[start..]).unwrap();
+            }
+        }
+        lengths.push(data.len() - start);
+    }
+    Arc::new(LargeBinaryArray::new(OffsetBuffer::from_lengths(lengths), data.into(), None))
 }
 
 fn guess(value: &[u8]) -> &'static str {

@@ -6,6 +6,7 @@
 mod baselines;
 mod bits;
 mod ceilings;
+mod codec_kernels;
 mod cold;
 mod everyday;
 mod fusion;
@@ -20,6 +21,7 @@ mod tables;
 
 use std::thread::available_parallelism;
 
+use bytefusion_kernels::codec::Format;
 use datafusion::error::Result;
 
 use ceilings::Link;
@@ -86,6 +88,12 @@ const FRAMED: &[Query] = &[Query {
     baseline: Some("SELECT snap_unframe(b) FROM t"),
 }];
 
+const COMPRESSED: &[Query] = &[Query {
+    name: "entropy(decompress)",
+    sql: "SELECT entropy(decompress(b)) FROM t",
+    baseline: Some("SELECT four_table_entropy(library_decompress(b)) FROM t"),
+}];
+
 const DNA: &[Query] = &[
     Query { name: "sketch_dna_agg", sql: "SELECT sketch_dna_agg(b) FROM t", baseline: None },
     Query { name: "sketch_dna", sql: "SELECT sketch_dna(b) FROM t", baseline: None },
@@ -93,6 +101,11 @@ const DNA: &[Query] = &[
 
 const SKETCHES: &[Query] =
     &[Query { name: "sketch_delta", sql: "SELECT sketch_delta(b, g) FROM t", baseline: None }];
+
+const ZSTD: &[Format] = &[Format::Zstd];
+const GZIP: &[Format] = &[Format::Gzip];
+const LZ4: &[Format] = &[Format::Lz4];
+const MIXED: &[Format] = &[Format::Zstd, Format::Gzip, Format::Lz4, Format::Snappy];
 
 const TABLES: &[(Rows, Stored, &[Query])] = &[
     (Rows::Each(32), Stored::Plain, PLAIN.split_at(1).0),
@@ -110,6 +123,14 @@ const TABLES: &[(Rows, Stored, &[Query])] = &[
     (Rows::Each(64 * KIB * KIB), Stored::Snappy, SNAPPY),
     (Rows::Skewed, Stored::Snappy, SNAPPY),
     (Rows::Each(KIB * KIB), Stored::Framed, FRAMED),
+    (Rows::Each(4 * KIB), Stored::Compressed(ZSTD), COMPRESSED),
+    (Rows::Each(KIB * KIB), Stored::Compressed(ZSTD), COMPRESSED),
+    (Rows::Each(4 * KIB), Stored::Compressed(GZIP), COMPRESSED),
+    (Rows::Each(KIB * KIB), Stored::Compressed(GZIP), COMPRESSED),
+    (Rows::Each(4 * KIB), Stored::Compressed(LZ4), COMPRESSED),
+    (Rows::Each(KIB * KIB), Stored::Compressed(LZ4), COMPRESSED),
+    (Rows::Each(4 * KIB), Stored::Compressed(MIXED), COMPRESSED),
+    (Rows::Each(KIB * KIB), Stored::Compressed(MIXED), COMPRESSED),
     (Rows::Each(150), Stored::Dna, DNA.split_at(1).0),
     (Rows::Each(64 * KIB * KIB), Stored::Dna, DNA),
     (Rows::Each(8 * KIB), Stored::SketchPairs, SKETCHES),
@@ -163,6 +184,9 @@ async fn main() -> Result<()> {
     parquet::report(&corpus, wanted, link.is_some()).await?;
     if wanted("snappy kernel") && link.is_some() {
         snappy_kernel::report(&corpus);
+    }
+    if link.is_some() {
+        codec_kernels::report(&corpus, wanted);
     }
     if wanted("join") {
         genomes::report_join(link.is_some()).await?;

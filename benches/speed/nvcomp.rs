@@ -1,4 +1,4 @@
-//! nvCOMP's batched Snappy decoder, loaded from the path in `BYTEFUSION_BENCH_NVCOMP`.
+//! nvCOMP's batched decoders, loaded from the path in `BYTEFUSION_BENCH_NVCOMP`.
 
 use std::error::Error;
 use std::ffi::{c_int, c_void};
@@ -8,7 +8,7 @@ use cudarc::driver::{CudaContext, CudaSlice, DevicePtr};
 use datafusion::arrow::array::{Array, LargeBinaryArray};
 use libloading::Library;
 
-/// `nvcompBatchedSnappyDecompressOpts_t`. All zeros are its defaults.
+/// The options of any of them. All zeros are its defaults.
 #[derive(Clone, Copy)]
 #[repr(C)]
 struct Options([c_int; 16]);
@@ -28,19 +28,20 @@ impl Nvcomp {
         Some(Self(unsafe { Library::new(path) }.expect("BYTEFUSION_BENCH_NVCOMP")))
     }
 
-    /// Decodes raw blocks of `row_bytes` each, `runs` times, with input and output on the device.
+    /// Decodes blocks of `row_bytes` each, `runs` times, with input and output on the device.
     /// Returns the time of each run, and the decoded values end to end.
     pub fn time(
         &self,
+        codec: &str,
         blocks: &LargeBinaryArray,
         row_bytes: usize,
         runs: usize,
     ) -> Result<(Vec<Duration>, Vec<u8>), Box<dyn Error>> {
-        // SAFETY: these are the signatures in nvCOMP 6's snappy.h.
+        // SAFETY: these are the signatures in nvCOMP 6's header of each codec.
         let (temp_size, decompress) = unsafe {
             (
-                *self.0.get::<TempSize>("nvcompBatchedSnappyDecompressGetTempSize")?,
-                *self.0.get::<Decompress>("nvcompBatchedSnappyDecompressAsync")?,
+                *self.0.get::<TempSize>(format!("nvcompBatched{codec}DecompressGetTempSize"))?,
+                *self.0.get::<Decompress>(format!("nvcompBatched{codec}DecompressAsync"))?,
             )
         };
         let stream = CudaContext::new(0)?.new_stream()?;
@@ -58,11 +59,18 @@ impl Nvcomp {
             stream
                 .clone_htod(&(0..rows).flat_map(|row| item(row).to_ne_bytes()).collect::<Vec<_>>())
         };
-        let input = stream.clone_htod(blocks.value_data())?;
+        // Some of its decoders need aligned input.
+        let (mut aligned, mut starts) = (Vec::new(), Vec::new());
+        for block in blocks.iter().flatten() {
+            starts.push(aligned.len() as u64);
+            aligned.extend(block);
+            aligned.resize(aligned.len().next_multiple_of(8), 0);
+        }
+        let input = stream.clone_htod(&aligned)?;
         let output = stream.alloc_zeros(rows * row_bytes)?;
         let (input_start, output_start) = (address(&input), address(&output));
         let buffers = [
-            list(&|row| input_start + blocks.value_offsets()[row] as u64)?,
+            list(&|row| input_start + starts[row])?,
             list(&|row| blocks.value_length(row) as u64)?,
             list(&|_| row_bytes as u64)?,
             list(&|_| 0)?,

@@ -51,8 +51,9 @@ pub fn report(corpus: &Corpus) {
                 / 1e9
         };
         let ours = speed(time_kernels(&blocks, RUNS).unwrap());
-        let theirs =
-            nvcomp.as_ref().map(|nvcomp| speed(nvcomp.time(&blocks, row_bytes, RUNS).unwrap()));
+        let theirs = nvcomp
+            .as_ref()
+            .map(|nvcomp| speed(nvcomp.time("Snappy", &blocks, row_bytes, RUNS).unwrap()));
         let (peer, ratio) = theirs
             .map(|theirs| (format!("{theirs:.1}"), format!("{:.2}", ours / theirs)))
             .unwrap_or_default();

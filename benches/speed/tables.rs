@@ -5,9 +5,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{env, fs, thread};
 
+use bytefusion_kernels::codec::{self, Format};
 use bytefusion_kernels::sketch::{Parameters, sketch_rows};
-use bytefusion_kernels::{Device, Executor, Options};
-use datafusion::arrow::array::{ArrayRef, AsArray, Int32Array, LargeBinaryBuilder, RecordBatch};
+use bytefusion_kernels::{Choice, Device, Executor, Options};
+use datafusion::arrow::array::{
+    Array, ArrayRef, AsArray, Int32Array, LargeBinaryArray, LargeBinaryBuilder, RecordBatch,
+};
 use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::DataType;
 use datafusion::error::Result;
@@ -32,6 +35,8 @@ pub enum Stored {
     Snappy,
     /// In the framing format of Snappy, with its checksums.
     Framed,
+    /// The rows take these formats in turn.
+    Compressed(&'static [Format]),
     /// Plain, but cut from [`Corpus::dna`].
     Dna,
     /// Two columns of 2,048-bucket sketches of near copies. A row's size is that of both.
@@ -55,6 +60,8 @@ pub fn label(rows: Rows, stored: Stored) -> String {
     match stored {
         Stored::Views => format!("{size} views"),
         Stored::Framed => format!("{size} framed"),
+        Stored::Compressed([format]) => format!("{size} {}", format!("{format:?}").to_lowercase()),
+        Stored::Compressed(_) => format!("{size} mixed"),
         _ => size,
     }
 }
@@ -163,6 +170,15 @@ impl Corpus {
                 Stored::Plain | Stored::Dna | Stored::Snappy | Stored::Framed => {
                     [self.column(&cuts, stored), groups]
                 }
+                Stored::Compressed(formats) => {
+                    let formats: Vec<_> =
+                        formats.iter().cycle().take(cuts.len()).copied().map(Some).collect();
+                    [
+                        Arc::new(compressed(&self.column(&cuts, stored), Choice::Each(&formats)))
+                            as ArrayRef,
+                        groups,
+                    ]
+                }
                 Stored::Views => {
                     [cast(&self.column(&cuts, stored), &DataType::BinaryView)?, groups]
                 }
@@ -201,6 +217,11 @@ impl Corpus {
         sketch_rows(&mut Executor::new(options), &self.column(&cuts, Stored::Plain), parameters)
             .unwrap()
     }
+}
+
+/// At the formats' usual levels, and with their checksums.
+pub fn compressed(values: &dyn Array, formats: Choice<Format>) -> LargeBinaryArray {
+    codec::compress(&mut Executor::default(), values, formats, None).unwrap().as_binary().clone()
 }
 
 /// Draws numbers below a bound, the same on every run.

@@ -20,6 +20,8 @@
 
 pub mod bits;
 pub mod bytes;
+#[doc(hidden)]
+pub mod codec;
 pub mod encoding;
 #[doc(hidden)]
 pub mod pages;

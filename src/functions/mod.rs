@@ -11,6 +11,7 @@
 mod adapter;
 mod bits;
 mod bytes;
+mod compression;
 mod encoding;
 mod first_not_null;
 mod function;
@@ -77,6 +78,13 @@ functions! {
         bytes::ENTROPY_PROFILE => entropy_profile(b, window);
         bytes::FILE_TYPE => file_type(b);
         bytes::FIND_SIGNATURES => find_signatures(b) and find_signatures_with(b, patterns);
+        compression::COMPRESS => compress(b, format) and compress_with(b, format, level);
+        compression::COMPRESSION_FORMAT => compression_format(b);
+        compression::DECOMPRESS => decompress(b) and decompress_with(b, format, dictionary);
+        compression::DECOMPRESS_ERROR => decompress_error(b)
+            and decompress_error_with(b, format, dictionary);
+        compression::TRY_DECOMPRESS => try_decompress(b)
+            and try_decompress_with(b, format, dictionary);
         encoding::ENCODING_CONFIDENCE => encoding_confidence(b);
         encoding::ENCODING_ID => encoding_id(b) and encoding_id_with(b, method);
         encoding::ENCODING_NAME => encoding_name(b);

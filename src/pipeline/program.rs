@@ -235,4 +235,4 @@ impl Program {
 }
 
 /// A program that needs more finds that out as it runs.
-const MOST_EXPECTED_COPIES: usize = 8;
+const MOST_EXPECTED_COPIES: usize = 24;

@@ -48,6 +48,7 @@ const QUERIES: &[&str] = &[
     "SELECT entropy(note) FROM pages",
     "SELECT entropy(coalesce(try_snappy_decode(b), b)), file_type(snappy_decode(f)) FROM t",
     "SELECT entropy(to_utf8(b, 'latin1')), to_utf8(byte_slice(b, 1, 99)) FROM t",
+    "SELECT entropy(decompress(c)), compression_format(c), try_decompress(byte_slice(c, 0, 99)) FROM t",
     "SELECT b, note FROM pages WHERE entropy(b) > 7 AND entropy(note) > 2",
     "SELECT note FROM pages ORDER BY entropy(note), byte_length(note) LIMIT 3",
 ];
@@ -62,6 +63,12 @@ fn with_ids(columns: Vec<(&str, Vec<Vec<u8>>)>) -> RecordBatch {
     let ids: ArrayRef = Arc::new(Int64Array::from_iter_values(0..columns[0].1.len() as i64));
     let columns = columns.into_iter().map(|(name, rows)| (name, Arc::new(binary(rows)) as _));
     RecordBatch::try_from_iter([("id", ids)].into_iter().chain(columns)).unwrap()
+}
+
+fn lz4_frame(value: &[u8]) -> Vec<u8> {
+    let mut encoder = lz4_flex::frame::FrameEncoder::new(Vec::new());
+    std::io::Write::write_all(&mut encoder, value).unwrap();
+    encoder.finish().unwrap()
 }
 
 fn rows(random: &mut Random, longest: usize) -> RecordBatch {
@@ -79,7 +86,13 @@ fn rows(random: &mut Random, longest: usize) -> RecordBatch {
     let of = SketchParameters { k: 8, buckets: 256, exponent_bits: 6, seed: 1 };
     let sketches: Vec<_> =
         relatives(random, of, ROWS).iter().map(|registers| stored(2, of, registers)).collect();
+    let mixed = |(row, value): (usize, &Vec<u8>)| match row % 3 {
+        0 => zstd::bulk::compress(value, 1).unwrap(),
+        1 => lz4_frame(value),
+        _ => raw(value),
+    };
     with_ids(vec![
+        ("c", values.iter().enumerate().map(mixed).collect()),
         ("z", values.iter().map(raw).collect()),
         ("f", values.iter().map(framed).collect()),
         ("b", values),

@@ -10,7 +10,7 @@ use arrow_buffer::NullBuffer;
 use arrow_schema::DataType;
 
 use super::places::Places;
-use super::{Values, bytes_array};
+use super::{Values, bytes_array, running_total};
 use crate::Result;
 use crate::device::{DeviceColumn, Worker};
 
@@ -86,6 +86,26 @@ impl Column {
         let column = Self::scattered(data_type, worker, Vec::new(), offsets, nulls);
         column.0.packed.get_or_init(|| packed.detached());
         column
+    }
+
+    /// The same where a NULL row may have room, which the next kernel would read as its bytes.
+    pub(crate) fn with_gaps(
+        data_type: DataType,
+        worker: &Worker,
+        output: DeviceColumn,
+        offsets: Vec<u64>,
+        nulls: Option<NullBuffer>,
+    ) -> Self {
+        let room = |row: usize| offsets[row + 1] - offsets[row];
+        let Some(valid) =
+            nulls.as_ref().filter(|valid| (!valid.inner()).set_indices().any(|row| room(row) > 0))
+        else {
+            return Self::packed(data_type, worker, output, offsets, nulls);
+        };
+        let start = output.data::<u8>().address();
+        let addresses = offsets[..valid.len()].iter().map(|offset| start + offset).collect();
+        let lengths = valid.iter().enumerate().map(|(row, is_good)| room(row) * u64::from(is_good));
+        Self::scattered(data_type, worker, addresses, running_total(lengths), nulls)
     }
 
     /// Makes kernels run on `worker`.

@@ -54,6 +54,12 @@ pub(crate) struct Lease {
     _entered: Entered,
 }
 
+#[derive(Clone, Copy)]
+pub(crate) struct Mark {
+    used_bytes: usize,
+    buffers: usize,
+}
+
 /// Items in a worker's device memory.
 pub(crate) struct DeviceBuffer<'w, T> {
     address: Address,
@@ -144,11 +150,20 @@ impl Worker {
     /// Runs `work`, and takes back what it allocated. Those buffers must not be used again. The stream
     /// keeps the next use of their memory behind the last.
     pub fn with_scratch<T>(&self, work: impl FnOnce() -> T) -> T {
-        let (used_bytes, buffers) = (self.used_bytes.get(), self.separate.borrow().len());
-        let result = work();
-        self.used_bytes.set(used_bytes);
-        self.separate.borrow_mut().truncate(buffers);
+        let (mark, result) = (self.mark(), work());
+        self.take_back(mark);
         result
+    }
+
+    /// What is allocated by now.
+    pub fn mark(&self) -> Mark {
+        Mark { used_bytes: self.used_bytes.get(), buffers: self.separate.borrow().len() }
+    }
+
+    /// As [`Self::with_scratch`] does, for what was allocated since the mark.
+    pub fn take_back(&self, mark: Mark) {
+        self.used_bytes.set(mark.used_bytes);
+        self.separate.borrow_mut().truncate(mark.buffers);
     }
 
     pub fn zeroed<T: Pod>(&self, len: usize) -> Result<DeviceBuffer<'_, T>> {

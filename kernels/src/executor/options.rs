@@ -48,11 +48,20 @@ pub struct Options {
     pub device_memory: Option<u64>,
     /// The most that one call may return as bytes or lists, checked before allocating.
     pub max_output_bytes: u64,
+    /// The most that one value may decompress to. Past it the value is bad data.
+    #[doc(hidden)]
+    pub max_decompressed_bytes: u64,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { device: Device::Auto, gpu_index: 0, device_memory: None, max_output_bytes: 16 << 30 }
+        Self {
+            device: Device::Auto,
+            gpu_index: 0,
+            device_memory: None,
+            max_output_bytes: 16 << 30,
+            max_decompressed_bytes: 2 << 30,
+        }
     }
 }
 

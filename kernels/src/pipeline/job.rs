@@ -28,7 +28,7 @@ const ROOM_PER_ROW: usize = 256;
 const ROOM_PER_PIECE: usize = 256 << 10;
 
 /// Beyond this, a size estimate holds only for the morsel that needed it.
-const MOST_SHARED_HALVES: usize = 64;
+const MOST_SHARED_HALVES: usize = 128;
 
 struct Pipeline<'a, S, T> {
     morsel: &'a Morsel<'a>,

@@ -1,14 +1,18 @@
 //! Decodes pieces with `snap`, and falls back on the plain reader for what that refuses.
 
-use super::container::{Content, Piece, for_each_piece};
+use std::iter::once;
+
+use super::container::{Content, Piece, for_each_piece, survey};
 use super::damage::Damage;
 use super::encode::push_varint;
 use super::format::Format;
+use super::outlook::Outlook;
 use super::raw::{self, Element};
+use crate::column::grow;
 
 /// Buffers that are reused from piece to piece.
 #[derive(Default)]
-pub(super) struct Decoder {
+pub(crate) struct Decoder {
     block: Vec<u8>,
     decoded: Vec<u8>,
 }
@@ -16,7 +20,7 @@ pub(super) struct Decoder {
 impl Decoder {
     /// Appends the decoded value to `out`. After damage, a part of it may be there.
     #[inline]
-    pub fn decode(
+    pub(super) fn decode(
         &mut self,
         value: &[u8],
         layout: Format,
@@ -25,8 +29,32 @@ impl Decoder {
         for_each_piece(value, layout, |piece| decode_piece(value, &piece, &mut self.block, out))
     }
 
+    /// Finds the value's layout and appends its bytes, unless they are more than `limit`. Returns how
+    /// many they are, or `None` if it has no layout.
+    pub fn decode_any(
+        &mut self,
+        value: &[u8],
+        limit: u64,
+        out: &mut Vec<u8>,
+    ) -> crate::Result<Option<u64>> {
+        let Some(found) = survey(value, Format::Auto, |_| 0) else { return Ok(None) };
+        let (start, bytes) = (out.len(), found.decoded_bytes);
+        if Outlook::of(value, found.layout, bytes) == Outlook::Damaged {
+            return Ok(None);
+        }
+        grow(out, if bytes > limit { 0 } else { bytes as usize })?;
+        let mut layouts =
+            once(found.layout).chain((found.layout == Format::Raw).then_some(Format::Avro));
+        let decodes_as = |layout| {
+            out.truncate(start);
+            if bytes > limit { self.check(value, layout) } else { self.decode(value, layout, out) }
+                .is_ok()
+        };
+        Ok(layouts.any(decodes_as).then_some(bytes))
+    }
+
     /// Finds the damage that [`Self::decode`] would, and holds no more than one piece.
-    pub fn check(&mut self, value: &[u8], layout: Format) -> Result<(), Damage> {
+    pub(super) fn check(&mut self, value: &[u8], layout: Format) -> Result<(), Damage> {
         for_each_piece(value, layout, |piece| {
             // Only a checksum needs the bytes, and a large piece earns its memory by being valid.
             let is_small = piece.decoded_bytes <= MAX_UNCHECKED_BYTES;

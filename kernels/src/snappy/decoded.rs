@@ -6,7 +6,7 @@ use arrow_schema::DataType;
 use super::headers::Survey;
 use super::job::{Decode, Goal};
 use super::{Format, Plan};
-use crate::column::{Column, Operand, bytes_array, check_view_length, running_total};
+use crate::column::{Column, Operand, bytes_array, check_view_length};
 use crate::device::{DeviceColumn, Worker};
 use crate::{Choice, Device, Error, Executor, Input, Result, bytes_result_type};
 
@@ -35,7 +35,7 @@ pub fn decoded(
         if is_strict && null_count(nulls.as_ref()) > null_count(operand.values.nulls()) {
             return Err(Error::Argument("a value does not decode".into()));
         }
-        Ok(without_gaps(data_type.clone(), worker, output, survey.offsets, nulls))
+        Ok(Column::with_gaps(data_type.clone(), worker, output, survey.offsets, nulls))
     };
     if let Some(decoded) = executor.on_device(&operand, on_gpu)? {
         return Ok(decoded);
@@ -74,24 +74,4 @@ pub(super) fn layouts(
 
 fn nulls(found: &[Option<Format>]) -> Option<NullBuffer> {
     found.contains(&None).then(|| found.iter().map(Option::is_some).collect())
-}
-
-/// The next kernel would read the room of a bad row as its bytes.
-fn without_gaps(
-    data_type: DataType,
-    worker: &Worker,
-    output: DeviceColumn,
-    offsets: Vec<u64>,
-    nulls: Option<NullBuffer>,
-) -> Column {
-    let room = |row: usize| offsets[row + 1] - offsets[row];
-    let Some(valid) =
-        nulls.as_ref().filter(|valid| (!valid.inner()).set_indices().any(|row| room(row) > 0))
-    else {
-        return Column::packed(data_type, worker, output, offsets, nulls);
-    };
-    let start = output.data::<u8>().address();
-    let addresses = offsets[..valid.len()].iter().map(|offset| start + offset).collect();
-    let lengths = valid.iter().enumerate().map(|(row, is_good)| room(row) * u64::from(is_good));
-    Column::scattered(data_type, worker, addresses, running_total(lengths), nulls)
 }

@@ -13,6 +13,12 @@ pub(super) struct Explanation {
     pub at: usize,
 }
 
+/// [`explain`] as an error.
+pub(super) fn failure(value: &[u8], format: Format) -> Error {
+    explain(value, format)
+        .map_or_else(|fault| fault, |found| Error::data(value, found.at, found.cause))
+}
+
 /// For a value that a device has refused. Under `Auto`, it blames the layout that got furthest.
 pub(super) fn explain(value: &[u8], format: Format) -> Result<Explanation> {
     use Format::*;

@@ -19,8 +19,9 @@ static CHECKSUMS: Kernel = MODULE.kernel(c"snappy_checksums");
 pub(super) const FRAGMENT_BYTES: usize =
     cuda_constant(include_str!("pieces.cuh"), "FRAGMENT_BYTES");
 const LINK_TILE_BYTES: usize = cuda_constant(include_str!("pieces.cuh"), "LINK_TILE_BYTES");
-const SPAN_BYTES: usize = cuda_constant(include_str!("crc.cuh"), "SPAN_BYTES");
-pub(super) const OVERREAD_BYTES: usize = cuda_constant(include_str!("crc.cuh"), "OVERREAD_BYTES");
+const SPAN_BYTES: usize = cuda_constant(include_str!("../device/crc.cuh"), "SPAN_BYTES");
+pub(super) const OVERREAD_BYTES: usize =
+    cuda_constant(include_str!("../device/crc.cuh"), "OVERREAD_BYTES");
 
 // These are the structs of the same names in pieces.cuh.
 

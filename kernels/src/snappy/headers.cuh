@@ -8,7 +8,7 @@
 #pragma once
 
 #include "snappy/container.cuh"
-#include "snappy/crc.cuh"
+#include "device/crc.cuh"
 #include "snappy/pieces.cuh"
 
 // Other data that happens to start like a large block nearly always fails within this much.

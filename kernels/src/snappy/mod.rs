@@ -23,6 +23,7 @@ use std::sync::Arc;
 
 use arrow_array::{Array, ArrayRef, Int64Array};
 
+pub(crate) use cpu::Decoder;
 #[doc(hidden)]
 pub use decoded::decoded;
 pub use format::Format;
@@ -31,7 +32,17 @@ use plan::Plan;
 pub use timing::time_kernels;
 
 use crate::column::{Column, Operand, bytes_array, grow, text_array};
-use crate::{Choice, Executor, Input, Result, bytes_result_type};
+use crate::{Choice, Error, Executor, Input, Result, bytes_result_type};
+
+/// Whether the value starts like one of the streams that have a signature.
+pub(crate) fn has_signature(value: &[u8]) -> bool {
+    [format::FRAMED_MAGIC, format::XERIAL_MAGIC].iter().any(|magic| value.starts_with(magic))
+}
+
+/// Why a value does not decode as [`Format::Auto`].
+pub(crate) fn failure(value: &[u8]) -> Error {
+    explain::failure(value, Format::Auto)
+}
 
 /// Decodes each value and verifies its checksums, as the input's [`bytes_result_type`]. The first
 /// bad row fails the call.

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::container::survey;
-use super::explain::explain;
+use super::explain;
 use super::format::Format;
 use super::gpu;
 use super::headers::{self, Survey};
@@ -63,11 +63,7 @@ impl<'a> Plan<'a> {
     /// Why a row that has failed does not decode.
     #[cold]
     pub fn failure(&self, row: usize) -> Error {
-        let value = self.values.get(row);
-        match explain(value, self.format(row)) {
-            Ok(explanation) => Error::data(value, explanation.at, explanation.cause),
-            Err(fault) => fault,
-        }
+        explain::failure(self.values.get(row), self.format(row))
     }
 
     pub fn format(&self, row: usize) -> Format {

@@ -14,7 +14,7 @@
 // Then snappy_checksums verifies the output. Only verdicts leave the GPU. The CPU explains a bad
 // piece, and accepts the same pieces.
 
-#include "snappy/crc.cuh"
+#include "device/crc.cuh"
 #include "snappy/decoder.cuh"
 #include "snappy/headers.cuh"
 
@@ -246,8 +246,6 @@ KERNEL snappy_whole(Pieces pieces, Splitting splitting) {
   if (warp.rank == 0) state = is_sound ? SOUND : DAMAGED;
   if (!is_sound) run.clear(warp);
 }
-
-__device__ constexpr Crc CRCS[] = {Crc(0xedb88320), Crc(0x82f63b78)};
 
 KERNEL snappy_checksums(Pieces pieces, const CheckedSpan* spans, u64 count) {
   const Warp warp{};

@@ -2,6 +2,7 @@
 
 mod bits;
 mod bytes;
+mod codec;
 mod columns;
 mod encoding;
 mod gpu;

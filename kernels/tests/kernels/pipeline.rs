@@ -9,7 +9,7 @@ use arrow_select::concat::concat;
 use bytefusion_kernels::encoding::{self, Encoding};
 use bytefusion_kernels::pipeline::{Column, Morsel, SizeEstimate, Source, is_plain_bytes};
 use bytefusion_kernels::snappy::{self, Format};
-use bytefusion_kernels::{Choice, Executor, Result, bytes};
+use bytefusion_kernels::{Choice, Executor, Options, Result, Usage, bytes};
 use proptest::prelude::*;
 
 use crate::columns::*;
@@ -22,14 +22,26 @@ fn in_pieces(
     array: &ArrayRef,
     call: impl Fn(&mut Executor, &Column, std::ops::Range<usize>) -> Result<Column>,
 ) -> ArrayRef {
+    in_pieces_with(options(), array, call).0
+}
+
+/// The same with what the CPU and the GPU did.
+pub fn in_pieces_with(
+    options: Options,
+    array: &ArrayRef,
+    call: impl Fn(&mut Executor, &Column, std::ops::Range<usize>) -> Result<Column>,
+) -> (ArrayRef, [Usage; 2]) {
     let (estimate, sources) = (&SizeEstimate::new(0), &[Source::Array(array)]);
-    let morsel =
-        Morsel { options: options(), name: "test", calls: 1, estimate, sources, rows: array.len() };
+    let morsel = Morsel { options, name: "test", calls: 1, estimate, sources, rows: array.len() };
     let outcome = morsel.run(|piece, columns| {
         let rows = piece.rows();
         piece.call(0, &columns[0], |executor| call(executor, &columns[0], rows))?.array().cloned()
     });
-    concat(&outcome.unwrap().results.iter().map(AsRef::as_ref).collect::<Vec<_>>()).unwrap()
+    let outcome = outcome.unwrap();
+    (
+        concat(&outcome.results.iter().map(AsRef::as_ref).collect::<Vec<_>>()).unwrap(),
+        outcome.usages[0],
+    )
 }
 
 /// The same for values that are decompressed first, and so are only on the device that did it.

@@ -56,6 +56,22 @@ impl Constants<'_> {
         }
     }
 
+    /// They are empty if the argument is left out.
+    pub fn bytes(&self, index: usize) -> &[u8] {
+        fn of(value: &ScalarValue) -> Option<&[u8]> {
+            use ScalarValue::*;
+            match value {
+                Binary(bytes)
+                | LargeBinary(bytes)
+                | BinaryView(bytes)
+                | FixedSizeBinary(_, bytes) => bytes.as_deref(),
+                Dictionary(_, value) => of(value),
+                _ => value.try_as_str()?.map(str::as_bytes),
+            }
+        }
+        self.get(index).and_then(of).unwrap_or_default()
+    }
+
     /// The items of a list.
     pub fn list(&self, index: usize) -> Option<ArrayRef> {
         match self.get(index)? {

@@ -73,6 +73,7 @@ pub(crate) enum Takes {
     Name {
         default: &'static str,
     },
+    RequiredName,
     NameOrInteger {
         default: &'static str,
     },
@@ -82,6 +83,9 @@ pub(crate) enum Takes {
     ConstantNumber {
         default: f64,
     },
+    /// These two may be left out, and the function then says what stands in.
+    ConstantBytes,
+    OptionalConstantInteger,
     /// A list of byte strings, which may be left out.
     ConstantList,
 }
@@ -90,13 +94,22 @@ impl Takes {
     pub fn is_constant(self) -> bool {
         matches!(
             self,
-            Self::ConstantInteger { .. } | Self::ConstantNumber { .. } | Self::ConstantList
+            Self::ConstantInteger { .. }
+                | Self::ConstantNumber { .. }
+                | Self::ConstantList
+                | Self::ConstantBytes
+                | Self::OptionalConstantInteger
         )
     }
 
     fn is_optional(self) -> bool {
-        matches!(self, Self::Integer { optional: true } | Self::ConstantList)
-            || self.default_as_sql().is_some()
+        matches!(
+            self,
+            Self::Integer { optional: true }
+                | Self::ConstantList
+                | Self::ConstantBytes
+                | Self::OptionalConstantInteger
+        ) || self.default_as_sql().is_some()
     }
 
     fn accepts(self, data_type: &DataType) -> bool {
@@ -105,13 +118,15 @@ impl Takes {
         }
         data_type.is_null()
             || match self {
-                Self::Bytes => is_bytes(data_type),
+                Self::Bytes | Self::ConstantBytes => is_bytes(data_type),
                 Self::BytesOrInteger | Self::BinaryOrInteger => {
                     is_bytes(data_type) || data_type.is_integer()
                 }
-                Self::Name { .. } => data_type.is_string(),
+                Self::Name { .. } | Self::RequiredName => data_type.is_string(),
                 Self::NameOrInteger { .. } => data_type.is_string() || data_type.is_integer(),
-                Self::Integer { .. } | Self::ConstantInteger { .. } => data_type.is_integer(),
+                Self::Integer { .. }
+                | Self::ConstantInteger { .. }
+                | Self::OptionalConstantInteger => data_type.is_integer(),
                 Self::ConstantNumber { .. } => data_type.is_numeric(),
                 Self::ConstantList => matches!(
                     data_type,
@@ -124,12 +139,14 @@ impl Takes {
     /// In words, and as the type that `SHOW FUNCTIONS` lists.
     fn expected(self) -> (&'static str, DataType) {
         match self {
-            Self::Bytes => ("binary or text", DataType::Binary),
+            Self::Bytes | Self::ConstantBytes => ("binary or text", DataType::Binary),
             Self::BytesOrInteger => ("binary, text or an integer", DataType::Binary),
             Self::BinaryOrInteger => ("binary or an integer", DataType::Binary),
-            Self::Name { .. } => ("text", DataType::Utf8),
+            Self::Name { .. } | Self::RequiredName => ("text", DataType::Utf8),
             Self::NameOrInteger { .. } => ("text or an integer", DataType::Utf8),
-            Self::Integer { .. } | Self::ConstantInteger { .. } => ("an integer", DataType::Int64),
+            Self::Integer { .. } | Self::ConstantInteger { .. } | Self::OptionalConstantInteger => {
+                ("an integer", DataType::Int64)
+            }
             Self::ConstantNumber { .. } => ("a number", DataType::Float64),
             Self::ConstantList => {
                 ("a list of binary or text", DataType::new_list(DataType::Binary, true))
@@ -140,7 +157,8 @@ impl Takes {
     fn default_as_sql(self) -> Option<String> {
         match self {
             Self::Bytes | Self::BytesOrInteger | Self::BinaryOrInteger => None,
-            Self::Integer { .. } | Self::ConstantList => None,
+            Self::Integer { .. } | Self::ConstantList | Self::RequiredName => None,
+            Self::ConstantBytes | Self::OptionalConstantInteger => None,
             Self::Name { default } | Self::NameOrInteger { default } => {
                 Some(format!("'{default}'"))
             }

@@ -89,19 +89,24 @@ unknown encoding,unheard-of
 fn the_kafka_job_unwraps_each_producer_and_sets_damage_aside() {
     let outcome = run(&["--format", "csv", "-f", "sql/kafka.sql"]);
     assert!(outcome.succeeded, "{outcome:?}");
-    let expected = r#"format,messages,stored_bytes,decoded_bytes
-other,367,56848,
-raw,250,10972,35722
-xerial,248,15594,33924
-framed,125,7761,17111
-tombstone,10,,
-offset,reason
-500,"truncated: a chunk needs 64 bytes, but 2 are left, read as 'xerial' (at byte 20)"
-700,"bad_checksum: the data has the CRC 297bd0aa, not 8a942ebe, read as 'framed' (at byte 14)"
+    let expected = r#"format,messages,with_schema
+damaged,4,0
+gzip,199,99
+lz4,199,99
+none,190,100
+snappy,199,100
+tombstone,10,0
+zstd,199,100
+offset,damage
+500,truncated
+501,truncated
+502,truncated
+503,truncated
 offset,json
 0,"{""order"":0,""items"":[""cup""]}"
+1,"{""order"":1,""items"":[""tea"",""cup""]}"
 "#;
-    assert!(outcome.stdout.starts_with(expected), "{}", outcome.stdout);
+    assert_eq!(outcome.stdout, expected);
 }
 
 #[test]

@@ -41,6 +41,7 @@ struct Crc {
 
   // One span's share of the CRC of `length` bytes, before the final inversion. Reads up to
   // OVERREAD_BYTES past them.
+  template <u32 LOADS_AT_ONCE = 4>
   __device__ u32 share(u32 lane, const u8* data, u32 length, u32 spans_after) const {
     const i64 end = length - i64(spans_after) * SPAN_BYTES;
     const i64 bytes = end <= SPAN_BYTES ? end + 4 : SPAN_BYTES;
@@ -60,7 +61,7 @@ struct Crc {
     for (; row < 0; row += ROW_BYTES) add(leading_word(data, row + 4 * lane));
     const u32 skew = u64(data + row) % 4, rows = (end - row) / ROW_BYTES;
     const u32* words = reinterpret_cast<const u32*>(data + row - skew) + lane;
-#pragma unroll 4
+#pragma unroll LOADS_AT_ONCE
     for (u32 i = 0; i < rows; ++i, words += WARP_LANES) {
       add(__funnelshift_r(words[0], words[1], 8 * skew));
     }
@@ -70,6 +71,13 @@ struct Crc {
       sum ^= __shfl_xor_sync(ALL_LANES, sum, step);
     }
     return times_power(sum, past_span, spans_after);
+  }
+
+  __device__ u32 of(u32 lane, const u8* data, u32 length) const {
+    u32 sum = 0, after = 0;
+    do sum ^= share<16>(lane, data, length, after);
+    while (++after * SPAN_BYTES < length);
+    return ~sum;
   }
 
  private:
@@ -98,3 +106,6 @@ struct Crc {
     return word;
   }
 };
+
+// CRC-32 and CRC-32C.
+__device__ constexpr Crc CRCS[] = {Crc(0xedb88320), Crc(0x82f63b78)};
