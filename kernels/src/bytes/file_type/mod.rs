@@ -1,6 +1,8 @@
 //! Names a format by the signatures of the `file-format` crate. Those are fixed bytes in fixed
 //! places, so the formats that need a little parsing are recognized here.
 
+mod starts;
+
 use std::ops::Range;
 
 use arrow_array::{Array, ArrayRef};
@@ -104,15 +106,23 @@ fn format_of(value: &[u8]) -> FileFormat {
         return format;
     }
     // Without its second `G`, a value can match the signatures that the crate tries later.
-    let format = match FileFormat::from_bytes(value) {
-        Mpeg2TransportStream if !has_packets(value, 188) => FileFormat::from_bytes(&value[..188]),
+    let format = match by_signature(value) {
+        Mpeg2TransportStream if !has_packets(value, 188) => by_signature(&value[..188]),
         BdavMpeg2TransportStream if !has_packets(&value[4..], 192) => format_of(&value[..196]),
         format => format,
     };
     match format {
         ArbitraryBinaryData | ExtensibleMarkupLanguage if is_svg(value) => ScalableVectorGraphics,
-        ArbitraryBinaryData | Empty => script(value).unwrap_or(ArbitraryBinaryData),
+        ArbitraryBinaryData => script(value).unwrap_or(ArbitraryBinaryData),
         format => format,
+    }
+}
+
+/// The crate clears a buffer of 36 KB for each value, which takes longer than the rest of most queries.
+fn by_signature(value: &[u8]) -> FileFormat {
+    match starts::may_have_signature(value) {
+        true => FileFormat::from_bytes(value),
+        false => FileFormat::ArbitraryBinaryData,
     }
 }
 
@@ -211,5 +221,18 @@ fn root_element(value: &[u8]) -> Option<&[u8]> {
             }
             _ => return None,
         };
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_value_that_is_ruled_out_is_unknown_to_the_crate() {
+        for (start, filler) in (0..=u16::MAX).flat_map(|start| [(start, 0), (start, b' ')]) {
+            let value = [&start.to_be_bytes()[..], &[filler; 6]].concat();
+            assert_eq!(by_signature(&value), FileFormat::from_bytes(&value), "{value:?}");
+        }
     }
 }
