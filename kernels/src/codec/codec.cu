@@ -2,6 +2,7 @@
 //
 // 1. codec_list: a thread for each row reads its headers and lists its parts.
 // 2. codec_stored, codec_lz4, codec_deflate and codec_zstd: a warp turns each part into elements.
+//    codec_long_lz4 and codec_long_deflate do that with a block.
 // 3. codec_place: a thread for each row adds up its parts. The host then gives the rows their room.
 // 4. codec_bytes: a warp writes each short row.
 // 5. codec_cells and codec_follow: a warp writes each part of a long row, and then each tile of it
@@ -35,14 +36,14 @@ KERNEL(16) codec_list(Column input, const u8* formats, u32 format, Batch batch) 
   if (lister.kinds & ~*static_cast<volatile u32*>(&batch.totals->kinds)) atomicOr(&batch.totals->kinds, lister.kinds);
 }
 
-// Calls `decode(part)` for the warp's part if it is of this kind, and refuses its row if that fails.
-template <class Decode>
-__device__ void decode_part(const Warp& warp, const Batch& batch, bool (*is_wanted)(Kind), Decode decode) {
-  if (warp.index >= batch.totals->listed_parts) return;
-  Part& part = batch.parts[warp.index];
+// Calls `decode(part)` for the crew's part if it is of this kind, and refuses its row if that fails.
+template <class Crew, class Decode>
+__device__ void decode_part(const Crew& crew, const Batch& batch, bool (*is_wanted)(Kind), Decode decode) {
+  if (crew.index >= batch.totals->listed_parts) return;
+  Part& part = batch.parts[crew.index];
   if (!is_wanted(part.kind)) return;
   const bool is_intact = (part.flags & Part::INPUT_IS_CHECKED) == 0 ||
-                         Xxh32::of(warp.rank, part.input, part.input_bytes) == load_u32(part.input + part.input_bytes);
+                         Xxh32::of(crew.warp.rank, part.input, part.input_bytes) == load_u32(part.input + part.input_bytes);
   if (!is_intact || !decode(part)) batch.refuse(part.row);
 }
 
@@ -52,48 +53,58 @@ __device__ bool is_one_of(Kind kind) {
 }
 
 KERNEL(32) codec_stored(Column, Batch batch) {
-  const Warp warp{};
-  decode_part(warp, batch, is_one_of<Kind::STORED, Kind::REPEATED>, [&](Part& part) {
+  const OneWarp crew{};
+  decode_part(crew, batch, is_one_of<Kind::STORED, Kind::REPEATED>, [&](Part& part) {
     const u32 bytes = part.kind == Kind::STORED ? part.input_bytes : part.bytes;
-    RunWriter out{warp, batch, &part};
+    RunWriter<OneWarp> out{crew, batch, &part};
     __syncwarp();
     if (part.kind == Kind::STORED || bytes < 2) {
       if (!out.add_stored(part.input, bytes)) return false;
     } else {
       Run* run = out.add(2, 0, bytes, part.input);
       if (run == nullptr) return false;
-      if (warp.rank < 2) run->elements()[warp.rank] = warp.rank == 0 ? Element::literal(1, 0) : Element::copy(bytes - 1, 1);
+      if (crew.rank < 2) run->elements()[crew.rank] = crew.rank == 0 ? Element::literal(1, 0) : Element::copy(bytes - 1, 1);
     }
     out.finish();
     return true;
   });
 }
 
-KERNEL(32) codec_lz4(Column, Batch batch) {
-  const Warp warp{};
-  decode_part(warp, batch, is_one_of<Kind::LZ4_BLOCK>, [&](Part& part) {
-    RunWriter out{warp, batch, &part};
-    const bool is_decoded = Lz4Reader{warp.shared<Lz4Reader::Input>(), part.input, part.input_bytes}.decode(out, part.bytes);
+template <class Crew>
+__device__ void decode_lz4(const Crew& crew, const Batch& batch) {
+  decode_part(crew, batch, is_one_of<Kind::LZ4_BLOCK>, [&](Part& part) {
+    RunWriter<Crew> out{crew, batch, &part};
+    Lz4Reader reader{crew.warp.template shared<Lz4Reader::Input>(), part.input, part.input_bytes};
+    const bool is_decoded = reader.decode(out, part.bytes);
     out.finish();
     return is_decoded;
   });
 }
 
-KERNEL(24) codec_deflate(Column, Batch batch) {
-  const Warp warp{};
-  decode_part(warp, batch, is_one_of<Kind::DEFLATE_VALUE>, [&](Part& part) {
-    RunWriter out{warp, batch, &part};
-    DeflateValue value{out, warp.shared<DeflateTables>(), part.input, part.input_bytes};
-    const bool is_decoded = value.decode(batch.rows[part.row].status);
+KERNEL(32) codec_lz4(Column, Batch batch) { decode_lz4(OneWarp{}, batch); }
+KERNEL(32) codec_long_lz4(Column, Batch batch) { decode_lz4(WholeBlock{}, batch); }
+
+template <class Crew>
+__device__ void decode_deflate(const Crew& crew, const Batch& batch) {
+  decode_part(crew, batch, is_one_of<Kind::DEFLATE_VALUE>, [&](Part& part) {
+    RunWriter<Crew> out{crew, batch, &part};
+    DeflateValue<Crew> value{out, crew.warp.template shared<DeflateTables>(), part.input, part.input_bytes};
+    const u8 format = batch.rows[part.row].status;
+    // A refusal overwrites it.
+    crew.wait();
+    const bool is_decoded = value.decode(format);
     out.finish();
     return is_decoded;
   });
 }
+
+KERNEL(24) codec_deflate(Column, Batch batch) { decode_deflate(OneWarp{}, batch); }
+KERNEL(24) codec_long_deflate(Column, Batch batch) { decode_deflate(WholeBlock{}, batch); }
 
 KERNEL(32) codec_zstd(Column input, Batch batch) {
-  const Warp warp{};
-  decode_part(warp, batch, is_one_of<Kind::ZSTD_BLOCK>, [&](Part& part) {
-    return ZstdDecoder{warp, warp.shared<ZstdTables>(), part, input.value(part.row).data}.decode(batch);
+  const OneWarp crew{};
+  decode_part(crew, batch, is_one_of<Kind::ZSTD_BLOCK>, [&](Part& part) {
+    return ZstdDecoder{crew.warp, crew.warp.shared<ZstdTables>(), part, input.value(part.row).data}.decode(batch);
   });
 }
 
@@ -156,10 +167,14 @@ KERNEL(32) codec_cells(Column cells, u64 parts, Batch batch) {
 
 // Each step is stored, which shortens the way for the cells that lead here. Whatever a cell holds at
 // any moment is true, so no warp waits for another.
-KERNEL(32) codec_follow(Column cells, Column output, Batch batch) {
+//
+// The blocks take turns among some `fronts` of the cells. Fewer tiles of a row are then under way at
+// once, and more of what they name is known.
+KERNEL(32) codec_follow(Column cells, Column output, u32 fronts, Batch batch) {
   constexpr u32 EACH = TILE_CELLS / WARP_LANES;
   const Warp warp{};
-  const u64 tile = warp.index * TILE_CELLS * sizeof(u32);
+  const u64 block = u64(blockIdx.x % fronts) * (gridDim.x / fronts) + blockIdx.x / fronts;
+  const u64 tile = (block * Warp::PER_BLOCK + warp.in_block) * TILE_CELLS * sizeof(u32);
   if (tile >= cells.bytes) return;
   const u64 row = cells.row_holding(tile);
   volatile u32* all = reinterpret_cast<u32*>(cells.data + cells.start(row));

@@ -1,4 +1,4 @@
-// Turns a value of gzip, zlib or raw deflate into elements, with one warp. Blocks do not state their
+// Turns a value of gzip, zlib or raw deflate into elements, with one crew. Blocks do not state their
 // size, so it takes them in turn.
 
 #pragma once
@@ -88,50 +88,45 @@ struct DeflateTables {
   u8 lengths[288 + 32 + 138];
 };
 
-// The tokens of a block. Positions count the bits of the staged input.
+// The tokens of a block. Positions count the bits of the input that the crew has staged.
 struct DeflateReader {
   const DeflateTables& tables;
+  // Where this warp's share of that starts.
+  u32 first_word;
   u32 end;
 
   __device__ const u8* literals() const { return nullptr; }
 
   template <bool IS_WRITTEN>
-  __device__ void read(Stretch<IS_WRITTEN>& out, u32 limit, u8* run_literals) const {
-    while (out.at < limit) {
-      if (out.at >= end) {
-        out.ending = Ending::DAMAGED;
-        break;
-      }
-      const u32* words = tables.input.words + out.at / 32;
-      u32 bits = __funnelshift_r(words[0], words[1], out.at);
-      const u32 further = __funnelshift_r(words[1], words[2], out.at);
-      const auto take = [&](u32 entry) {
-        const u32 length = entry & 15, extra = entry >> 4 & 15;
-        const u32 value = (entry >> 12) + low_bits(bits >> length, extra);
-        bits = __funnelshift_r(bits, further, length + extra);
-        out.at += length + extra;
-        return value;
-      };
-      const u32 first = tables.literals.find(bits, LiteralMeaning{}), value = take(first);
-      if (first & IS_BYTE << 4) {
-        out.add_literal(run_literals, value);
-        continue;
-      }
-      const u32 second = first & IS_NUMBER << 4 ? tables.distances.find(bits, DistanceMeaning{}) : 0;
-      if ((second & IS_NUMBER << 4) == 0) {
-        out.ending = first & IS_END << 4 && out.at <= end ? Ending::BLOCK_ENDS : Ending::DAMAGED;
-        break;
-      }
+  __device__ Ending next(Stretch<IS_WRITTEN>& out, u8* run_literals) const {
+    if (out.at >= end) return Ending::DAMAGED;
+    const u32* words = tables.input.words + (out.at / 32 - first_word);
+    u32 bits = __funnelshift_r(words[0], words[1], out.at);
+    const u32 further = __funnelshift_r(words[1], words[2], out.at);
+    const auto take = [&](u32 entry) {
+      const u32 length = entry & 15, extra = entry >> 4 & 15;
+      const u32 value = (entry >> 12) + low_bits(bits >> length, extra);
+      bits = __funnelshift_r(bits, further, length + extra);
+      out.at += length + extra;
+      return value;
+    };
+    const u32 first = tables.literals.find(bits, LiteralMeaning{}), value = take(first);
+    const u32 second = first & IS_NUMBER << 4 ? tables.distances.find(bits, DistanceMeaning{}) : 0;
+    const u32 distance = take(second);
+    if (first & IS_BYTE << 4) out.add_literal(run_literals, value);
+    if (second & IS_NUMBER << 4) {
       out.close_literals();
-      out.add(Element::copy(value, take(second)));
+      out.add(Element::copy(value, distance));
     }
-    out.close_literals();
+    if (first & IS_BYTE << 4 || second & IS_NUMBER << 4) return Ending::GOES_ON;
+    return first & IS_END << 4 && out.at <= end ? Ending::BLOCK_ENDS : Ending::DAMAGED;
   }
 };
 
 // Each method that returns a bool says whether the GPU takes the value.
+template <class Crew>
 struct DeflateValue {
-  RunWriter& out;
+  RunWriter<Crew>& out;
   DeflateTables& tables;
   const u8* const data;
   const u32 length;
@@ -173,12 +168,12 @@ struct DeflateValue {
   }
 
   __device__ void end_frame(Part* first, Check check, u32 checksum) const {
-    if (out.warp.rank == 0) first->check = check, first->checksum = checksum;
+    if (out.crew.rank == 0) first->check = check, first->checksum = checksum;
   }
 
   __device__ bool only_zeros_follow() const {
     for (u32 first = 0; first < left(); first += WARP_LANES) {
-      const u32 mine = first + out.warp.rank;
+      const u32 mine = first + out.crew.warp.rank;
       if (__any_sync(ALL_LANES, mine < left() && here()[mine] != 0)) return false;
     }
     return true;
@@ -195,12 +190,12 @@ struct DeflateValue {
       while (take(8) != 0) {}
     }
     if (flags & 2) {
-      if (left() < 2 || u16(CRCS[0].of(out.warp.rank, start, here() - start)) != load_u32(here()) % 65536) return false;
+      if (left() < 2 || u16(CRCS[0].of(out.crew.warp.rank, start, here() - start)) != load_u32(here()) % 65536) return false;
       at += 16;
     }
     if (!stream() || left() < 8) return false;
     end_frame(first, Check::CRC32, load_u32(here()));
-    if (out.warp.rank == 0) first->flags |= Part::STATES_LENGTH, first->frame_bytes = load_u32(here() + 4);
+    if (out.crew.rank == 0) first->flags |= Part::STATES_LENGTH, first->frame_bytes = load_u32(here() + 4);
     at += 64;
     return true;
   }
@@ -226,19 +221,19 @@ struct DeflateValue {
   }
 
   __device__ bool build(u32 literals, u32 distances) {
-    return tables.literals.build(out.warp, tables.lengths, literals, LiteralMeaning{}) &&
-           tables.distances.build(out.warp, tables.lengths + literals, distances, DistanceMeaning{});
+    return tables.literals.build(out.crew.warp, tables.lengths, literals, LiteralMeaning{}) &&
+           tables.distances.build(out.crew.warp, tables.lengths + literals, distances, DistanceMeaning{});
   }
 
   __device__ bool fixed_codes() {
-    for (u32 i = out.warp.rank; i < 288 + 32; i += WARP_LANES) {
+    for (u32 i = out.crew.warp.rank; i < 288 + 32; i += WARP_LANES) {
       tables.lengths[i] = i < 144 ? 8 : i < 256 ? 9 : i < 280 ? 7 : i < 288 ? 8 : 5;
     }
     return build(288, 32);
   }
 
   __device__ bool own_codes() {
-    const u32 lane = out.warp.rank, literals = 257 + take(5), distances = 1 + take(5), given = 4 + take(4);
+    const u32 lane = out.crew.warp.rank, literals = 257 + take(5), distances = 1 + take(5), given = 4 + take(4);
     if (literals > 286 || distances > 30 || at + 3 * given > 8ull * length) return false;
     if (lane < 19) {
       // The order is 16, 17, 18, 0, and then outwards from 8.
@@ -247,7 +242,7 @@ struct DeflateValue {
     }
     at += 3 * given;
     const auto as_it_is = [](u32 symbol) { return symbol; };
-    if (!tables.distances.build(out.warp, tables.lengths, 19, as_it_is)) return false;
+    if (!tables.distances.build(out.crew.warp, tables.lengths, 19, as_it_is)) return false;
     if (tables.distances.limits[7] != 1 << 15) return false;
 
     // No length takes more than 7 bits.
@@ -278,9 +273,12 @@ struct DeflateValue {
   __device__ bool tokens() {
     Ending ending = Ending::GOES_ON;
     while (ending == Ending::GOES_ON && !is_past_end()) {
-      const u32 skew = tables.input.fill(out.warp.rank, here(), left());
-      const DeflateReader reader{tables, 8 * (skew + min(left(), 1u << 20))};
-      const u32 step = min(max(reader.end / WARP_LANES + 1, MIN_STEP_BITS), MAX_STEP_BITS);
+      const u32 skew = u64(here()) % 4, end = 8 * (skew + min(left(), 1u << 20));
+      const u32 step = min(max(end / Crew::LANES + 1, MIN_STEP_BITS), MAX_STEP_BITS);
+      // A warp's stretches have as many words as each has bits.
+      const DeflateReader reader{tables, out.crew.place * step, end};
+      const u32 skipped = min(4 * reader.first_word, left());
+      tables.input.fill(out.crew.warp.rank, here() + skipped, left() - skipped);
       const u32 first = 8 * skew + at % 8;
       u32 bit = first;
       ending = read_tokens(out, reader, bit, step, out.batch.most_value_bytes);

@@ -4,8 +4,8 @@ use bytemuck::{Pod, Zeroable};
 
 use crate::column::running_total;
 use crate::device::{
-    DeviceBuffer, DeviceColumn, Grid, Kernel, Module, PADDING_BYTES, WARP_LANES, Worker,
-    cuda_constant,
+    BLOCK_WARPS, DeviceBuffer, DeviceColumn, Grid, Kernel, Module, PADDING_BYTES, WARP_LANES,
+    Worker, cuda_constant,
 };
 use crate::{Choice, Error, Result};
 
@@ -17,12 +17,13 @@ static CELLS: Kernel = MODULE.kernel(c"codec_cells");
 static FOLLOW: Kernel = MODULE.kernel(c"codec_follow");
 static CHECKSUMS: Kernel = MODULE.kernel(c"codec_checksums");
 
-/// Each with the bits of the `Kind`s that it takes. The slowest start first.
-static DECODERS: [(Kernel, u32); 4] = [
-    (MODULE.kernel(c"codec_deflate"), 0b10_0000),
-    (MODULE.kernel(c"codec_zstd"), 0b00_1000),
-    (MODULE.kernel(c"codec_lz4"), 0b01_0000),
-    (MODULE.kernel(c"codec_stored"), 0b00_0110),
+/// Each with its form that gives a part a whole block, and the bits of the `Kind`s that it takes. The
+/// slowest start first.
+static DECODERS: [(Kernel, Option<Kernel>, u32); 4] = [
+    (MODULE.kernel(c"codec_deflate"), Some(MODULE.kernel(c"codec_long_deflate")), 0b10_0000),
+    (MODULE.kernel(c"codec_zstd"), None, 0b00_1000),
+    (MODULE.kernel(c"codec_lz4"), Some(MODULE.kernel(c"codec_long_lz4")), 0b01_0000),
+    (MODULE.kernel(c"codec_stored"), None, 0b00_0110),
 ];
 
 const PARTS: &str = include_str!("parts.cuh");
@@ -42,6 +43,14 @@ const BYTES_PER_PART: usize = 2048;
 
 /// With this many rows of its size, a warp for each is as fast as cells are.
 const ROWS_THAT_FILL_THE_GPU: u64 = 512;
+
+/// Up to this many parts leave most of the GPU idle with a warp each, and this much input gives a block
+/// work for all its lanes.
+const FEW_PARTS: usize = 1024;
+const LONG_PART_BYTES: usize = 8 << 10;
+
+/// The cells that more fronts name would not stay in the cache.
+const MOST_FRONTS: usize = 16;
 
 /// These are the structs of the same names in parts.cuh.
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -167,15 +176,19 @@ impl<'w> Elements<'w> {
             return Ok(None);
         }
 
+        let count = listed.listed_parts as usize;
+        let are_few_and_long = count <= FEW_PARTS && input.bytes() >= count * LONG_PART_BYTES;
         // SAFETY: every listed part has been written, and lies inside its row.
         unsafe {
-            for (kernel, _) in DECODERS.iter().filter(|(_, kinds)| listed.kinds & kinds != 0) {
-                worker.launch(
-                    kernel,
-                    warps(listed.listed_parts as usize),
-                    (input.layout(), batch),
-                )?;
+            for (short, long, _) in DECODERS.iter().filter(|(.., kinds)| listed.kinds & kinds != 0)
+            {
+                let (kernel, grid) = match long {
+                    Some(long) if are_few_and_long => (long, Grid::of_blocks(count)),
+                    _ => (short, warps(count)),
+                };
+                worker.launch(kernel, grid, (input.layout(), batch))?;
             }
+            worker.wait_for_slow_kernels()?;
             worker.launch(&PLACE, threads(input.rows()), (input.layout(), batch))?;
         }
         let (totals, rows) = fetch(worker, &results)?;
@@ -240,14 +253,23 @@ impl<'w> Elements<'w> {
         // The kernels check each copy against its row.
         worker.with_scratch(|| unsafe {
             worker.launch(&BYTES, warps(output.rows()), (output.layout(), short_bytes, batch))?;
-            if self.rows.iter().any(|row| cells(row) > 0) {
+            let fronts = self.rows.iter().filter(|row| cells(row) > 0).take(MOST_FRONTS).count();
+            if fronts > 0 {
                 let cells = column(&running_total(self.rows.iter().map(cells)))?;
                 worker.launch(&CELLS, warps(parts), (cells.layout(), parts as u64, batch))?;
+                worker.wait_for_slow_kernels()?;
                 let tiles = cells.bytes() / (TILE_CELLS * CELL_BYTES) as usize;
-                worker.launch(&FOLLOW, warps(tiles), (cells.layout(), output.layout(), batch))?;
+                let grid = Grid::of_blocks(tiles.div_ceil(BLOCK_WARPS).next_multiple_of(fronts));
+                worker.launch(
+                    &FOLLOW,
+                    grid,
+                    (cells.layout(), output.layout(), fronts as u32, batch),
+                )?;
             }
             let frames = if self.has_checks { parts } else { 0 };
-            worker.launch(&CHECKSUMS, warps(frames), (output.layout(), parts as u64, batch))
+            worker.wait_for_slow_kernels()?;
+            worker.launch(&CHECKSUMS, warps(frames), (output.layout(), parts as u64, batch))?;
+            worker.wait_for_slow_kernels()
         })?;
         if fetch(worker, &self.results.first(TOTALS_ROWS))?.0.late_refusals != 0 {
             self.rows = fetch(worker, &self.results)?.1;

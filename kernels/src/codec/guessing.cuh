@@ -1,4 +1,4 @@
-// Reads a stream of tokens with all lanes of a warp, although each token says where the next starts.
+// Reads a stream of tokens with all lanes of a crew, although each token says where the next starts.
 //
 // Each lane reads its own stretch from a guessed start. In deflate and LZ4 such a reader soon falls in
 // with the true tokens, so it mostly ends in the right place. Lanes read again from where the lane
@@ -8,7 +8,7 @@
 
 #include "codec/parts.cuh"
 
-// The input of a round, in one warp's shared memory. In device memory each step would wait for
+// A warp's input for a round, in its shared memory. In device memory each step would wait for
 // whichever lane has just reached a new line.
 template <u32 WORDS>
 struct StagedInput {
@@ -58,37 +58,70 @@ struct Stretch {
   }
 };
 
-// Reads the tokens that start in 32 stretches of `step` from `at` on, and moves `at` past them. The
-// reader has `read(stretch, limit, run_literals)`, and `literals()` if those stay in the input.
-template <class Reader>
-__device__ Ending read_tokens(RunWriter& out, const Reader& reader, u32& at, u32 step, u64 most_bytes) {
-  const Warp& warp = out.warp;
-  const u32 lane = warp.rank, limit = at + (lane + 1) * step;
+// The tokens that start before `limit`, in each lane that `takes_part`. The vote brings the lanes
+// together again after each token, or else they would drift apart and take turns.
+template <class Reader, bool IS_WRITTEN>
+__device__ void read_stretch(const Reader& reader, bool takes_part, Stretch<IS_WRITTEN>& out, u32 limit, u8* run_literals) {
+  const auto has_more = [&] { return takes_part && out.at < limit && out.ending == Ending::GOES_ON; };
+  while (__any_sync(ALL_LANES, has_more())) {
+    if (has_more()) out.ending = reader.next(out, run_literals);
+  }
+  out.close_literals();
+}
+
+// What a warp tells the others after each pass, and once the guesses agree.
+struct Edge {
+  u32 at, ended_lanes;
+};
+
+struct Yield {
+  u64 bytes;
+  u32 counts, at;
+  Ending ending;
+};
+
+// Reads the tokens that start in a stretch of `step` for each lane from `at` on, and moves `at` past
+// them. The reader has `next(stretch, run_literals)`, and `literals()` if those stay in the input.
+template <class Crew, class Reader>
+__device__ Ending read_tokens(RunWriter<Crew>& out, const Reader& reader, u32& at, u32 step, u64 most_bytes) {
+  const Crew& crew = out.crew;
+  const Warp& warp = crew.warp;
+  const u32 lane = warp.rank, limit = at + (crew.rank + 1) * step;
   u32 start = limit - step, last;
   Stretch<false> found{start};
   for (bool is_stale = true;;) {
-    if (is_stale) reader.read(found = {start}, limit, nullptr);
+    if (is_stale) found = {start};
+    read_stretch(reader, is_stale, found, limit, nullptr);
     const u32 ended = __ballot_sync(ALL_LANES, found.ending != Ending::GOES_ON);
-    const u32 before = __shfl_up_sync(ALL_LANES, found.at, 1);
-    is_stale = lane > 0 && (ended >> (lane - 1) & 1) == 0 && before != start;
+    u32 before = __shfl_up_sync(ALL_LANES, found.at, 1);
+    bool follows_end = ended << 1 >> lane & 1;
+    last = Crew::LANES - 1;
+    crew.share(Edge{warp.from(WARP_LANES - 1, found.at), ended}, [&](u32 place, Edge edge) {
+      if (lane == 0 && place + 1 == crew.place) before = edge.at, follows_end = edge.ended_lanes >> (WARP_LANES - 1);
+      if (edge.ended_lanes != 0) last = min(last, place * WARP_LANES + __ffs(edge.ended_lanes) - 1);
+    });
+    is_stale = crew.rank > 0 && !follows_end && before != start;
     if (is_stale) start = before;
-    last = __ffs(ended | 1u << 31) - 1;
-    if (__ballot_sync(ALL_LANES, is_stale && lane <= last) == 0) break;
+    if (!crew.any(is_stale && crew.rank <= last)) break;
   }
-  const Ending ending = Ending(warp.from(last, u32(found.ending)));
-  at = warp.from(last, found.at);
-  if (lane > last) found = {start};
-  const u64 bytes = Team{}.sum(found.bytes);
-  if (ending == Ending::DAMAGED || out.bytes + bytes > most_bytes) return Ending::DAMAGED;
-  if (bytes == 0) return ending;
+  if (crew.rank > last) found = {start};
 
-  // No stretch has 2^11 of either.
-  const u32 own = found.elements | found.literals << 16, ends = inclusive_sum(own);
-  const u32 all = warp.from(WARP_LANES - 1, ends), elements = all & 0xffff;
-  Run* run = out.add(elements, all >> 16, bytes, reader.literals());
-  if (run == nullptr) return Ending::DAMAGED;
-  Stretch<true> written{start, run, (ends - own) & 0xffff, (ends - own) >> 16};
-  if (lane <= last) reader.read(written, limit, reinterpret_cast<u8*>(run->elements() + elements));
-  __syncwarp();
-  return ending;
+  // No stretch has 2^11 elements or literals.
+  const u32 own = found.elements | found.literals << 16, ends = inclusive_sum(own), last_lane = last % WARP_LANES;
+  const Yield yield{Team{}.sum(found.bytes), warp.from(WARP_LANES - 1, ends), warp.from(last_lane, found.at),
+                    Ending(warp.from(last_lane, u32(found.ending)))};
+  Stretch<true> written{start, nullptr, (ends - own) & 0xffff, (ends - own) >> 16};
+  Stretch<false> all{};
+  crew.share(yield, [&](u32 place, Yield theirs) {
+    if (place == crew.place) written.elements += all.elements, written.literals += all.literals;
+    if (place == last / WARP_LANES) at = theirs.at, all.ending = theirs.ending;
+    all.bytes += theirs.bytes, all.elements += theirs.counts & 0xffff, all.literals += theirs.counts >> 16;
+  });
+  if (all.ending == Ending::DAMAGED || out.bytes + all.bytes > most_bytes) return Ending::DAMAGED;
+  if (all.bytes == 0) return all.ending;
+
+  written.run = out.add(all.elements, all.literals, all.bytes, reader.literals());
+  if (written.run == nullptr) return Ending::DAMAGED;
+  read_stretch(reader, crew.rank <= last, written, limit, reinterpret_cast<u8*>(written.run->elements() + all.elements));
+  return all.ending;
 }

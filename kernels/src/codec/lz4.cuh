@@ -1,4 +1,4 @@
-// Turns an LZ4 block into elements, with one warp.
+// Turns an LZ4 block into elements, with one crew.
 
 #pragma once
 
@@ -18,15 +18,29 @@ struct Lz4Reader {
   __device__ const u8* literals() const { return data; }
 
   template <bool IS_WRITTEN>
-  __device__ void read(Stretch<IS_WRITTEN>& out, u32 limit, u8*) const {
-    while (out.at < limit && out.ending == Ending::GOES_ON) out.ending = sequence(out);
+  __device__ Ending next(Stretch<IS_WRITTEN>& out, u8*) const {
+    u32& at = out.at;
+    if (at >= length) return Ending::DAMAGED;
+    const u32 token = reinterpret_cast<const u8*>(input.words)[at++ - staged_from];
+    u32 literals = token >> 4, match = token & 15;
+    if ((literals == 15 && !extend(at, literals)) || literals > length - at) return Ending::DAMAGED;
+    if (literals > 0) out.add(Element::literal(literals, at));
+    at += literals;
+    if (length - at < 2) return at == length ? Ending::BLOCK_ENDS : Ending::DAMAGED;
+    const u32 distance = IS_WRITTEN ? byte(at) | byte(at + 1) << 8 : 0;
+    at += 2;
+    if (match == 15 && !extend(at, match)) return Ending::DAMAGED;
+    out.add(Element::copy(match + 4, distance));
+    return Ending::GOES_ON;
   }
 
-  __device__ bool decode(RunWriter& out, u32 most_bytes) {
+  template <class Crew>
+  __device__ bool decode(RunWriter<Crew>& out, u32 most_bytes) {
     Ending ending = Ending::GOES_ON;
     for (u32 at = 0; ending == Ending::GOES_ON;) {
-      const u32 step = min(max((length - at) / WARP_LANES + 1, MIN_STEP_BYTES), MAX_STEP_BYTES);
-      staged_from = at - input.fill(out.warp.rank, data + at, length - at);
+      const u32 step = min(max((length - at) / Crew::LANES + 1, MIN_STEP_BYTES), MAX_STEP_BYTES);
+      const u32 own = min(at + out.crew.place * WARP_LANES * step, length);
+      staged_from = own - input.fill(out.crew.warp.rank, data + own, length - own);
       ending = read_tokens(out, *this, at, step, most_bytes);
     }
     return ending == Ending::BLOCK_ENDS;
@@ -45,22 +59,5 @@ struct Lz4Reader {
       more = byte(at++);
     }
     return true;
-  }
-
-  template <bool IS_WRITTEN>
-  __device__ Ending sequence(Stretch<IS_WRITTEN>& out) const {
-    u32& at = out.at;
-    if (at >= length) return Ending::DAMAGED;
-    const u32 token = reinterpret_cast<const u8*>(input.words)[at++ - staged_from];
-    u32 literals = token >> 4, match = token & 15;
-    if ((literals == 15 && !extend(at, literals)) || literals > length - at) return Ending::DAMAGED;
-    if (literals > 0) out.add(Element::literal(literals, at));
-    at += literals;
-    if (length - at < 2) return at == length ? Ending::BLOCK_ENDS : Ending::DAMAGED;
-    const u32 distance = IS_WRITTEN ? byte(at) | byte(at + 1) << 8 : 0;
-    at += 2;
-    if (match == 15 && !extend(at, match)) return Ending::DAMAGED;
-    out.add(Element::copy(match + 4, distance));
-    return Ending::GOES_ON;
   }
 };

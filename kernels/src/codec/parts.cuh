@@ -5,8 +5,8 @@
 
 #pragma once
 
+#include "codec/crew.cuh"
 #include "device/column.cuh"
-#include "device/warp.cuh"
 
 // The formats. format.rs takes its numbers from here.
 constexpr u8 AUTO = 0;
@@ -137,29 +137,32 @@ struct Batch {
   __device__ void refuse(u32 row) const { rows[row].status = REFUSED; }
 
   // All lanes call these two. Null if there is no room; the host then tries again with more.
-  __device__ Run* allocate_run(const Warp& warp, u32 elements, u32 literals) const {
+  template <class Crew>
+  __device__ Run* allocate_run(const Crew& crew, u32 elements, u32 literals) const {
     const u64 bytes = sizeof(Run) + u64(elements) * sizeof(Element) + (literals + 7) / 8 * 8;
-    const u64 at = warp.from(0, warp.rank == 0 ? atomicAdd(&totals->heap_bytes, bytes) : 0);
+    const u64 at = crew.first(crew.rank == 0 ? atomicAdd(&totals->heap_bytes, bytes) : 0);
     return at + bytes <= most_heap_bytes ? reinterpret_cast<Run*>(heap + at) : nullptr;
   }
 
-  __device__ Part* add_part_after(const Warp& warp, Part* part, u8 flags) const {
-    const u64 index = warp.from(0, warp.rank == 0 ? totals->listed_parts + atomicAdd(&totals->added_parts, 1) : 0);
+  template <class Crew>
+  __device__ Part* add_part_after(const Crew& crew, Part* part, u8 flags) const {
+    const u64 index = crew.first(crew.rank == 0 ? totals->listed_parts + atomicAdd(&totals->added_parts, 1) : 0);
     if (index >= most_parts) return nullptr;
-    if (warp.rank == 0) {
+    if (crew.rank == 0) {
       parts[index] = {nullptr, nullptr, 0, part->row, part->next, Kind::DECODED, flags};
       parts[index].repeats = Repeats::unchanged();
       part->next = index;
     }
-    __syncwarp();
+    crew.wait();
     return &parts[index];
   }
 };
 static_assert(sizeof(Batch) == 64 && sizeof(Totals) == 32);
 
 // Appends runs to a part, and to those that it splits off. All lanes call it.
+template <class Crew>
 struct RunWriter {
-  const Warp& warp;
+  const Crew& crew;
   const Batch& batch;
   Part* part;
   const Run** link = &part->runs;
@@ -169,11 +172,11 @@ struct RunWriter {
   // For elements that give `more` bytes. The literals are after them, unless they lie `elsewhere`.
   __device__ Run* add(u32 elements, u32 literals, u32 more, const u8* elsewhere) {
     if (part_bytes >= SPLIT_BYTES) start_part(0);
-    Run* run = batch.allocate_run(warp, elements, elsewhere ? 0 : literals);
+    Run* run = batch.allocate_run(crew, elements, elsewhere ? 0 : literals);
     if (run == nullptr) return nullptr;
     part_bytes += more;
     bytes += more;
-    if (warp.rank == 0) {
+    if (crew.rank == 0) {
       *run = {nullptr, elsewhere ? elsewhere : reinterpret_cast<u8*>(run->elements() + elements), elements};
       *link = run;
     }
@@ -184,12 +187,12 @@ struct RunWriter {
   __device__ bool add_stored(const u8* data, u32 length) {
     if (length == 0) return true;
     Run* run = add(1, 0, length, data);
-    if (run != nullptr && warp.rank == 0) run->elements()[0] = Element::literal(length, 0);
+    if (run != nullptr && crew.rank == 0) run->elements()[0] = Element::literal(length, 0);
     return run != nullptr;
   }
 
   __device__ bool start_part(u8 flags) {
-    Part* added = batch.add_part_after(warp, part, flags);
+    Part* added = batch.add_part_after(crew, part, flags);
     if (added == nullptr) return false;
     finish();
     part = added, link = &added->runs, part_bytes = 0;
@@ -197,6 +200,6 @@ struct RunWriter {
   }
 
   __device__ void finish() const {
-    if (warp.rank == 0) part->bytes = part_bytes;
+    if (crew.rank == 0) part->bytes = part_bytes;
   }
 };

@@ -38,7 +38,7 @@ struct ZstdDecoder {
   __device__ bool decode(const Batch& batch) {
     const u32 most_elements = 2 * block.sequences + 1, is_raw = block.literals_type == ZstdBlock::RAW;
     if (block.literal_count + 3 * block.sequences > part.bytes) return false;
-    Run* run = batch.allocate_run(warp, most_elements, is_raw ? 0 : block.literal_count);
+    Run* run = batch.allocate_run(OneWarp{warp}, most_elements, is_raw ? 0 : block.literal_count);
     if (run == nullptr) return false;
     u8* literals = reinterpret_cast<u8*>(run->elements() + most_elements);
     Progress done{run->elements()};

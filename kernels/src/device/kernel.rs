@@ -7,6 +7,7 @@ use super::driver::{Function, Stream};
 use crate::{Error, Result};
 
 const BLOCK_THREADS: usize = cuda_constant(include_str!("warp.cuh"), "BLOCK_THREADS");
+pub(crate) const BLOCK_WARPS: usize = BLOCK_THREADS / WARP_LANES;
 
 /// The most shared memory a block asks for. Every supported GPU runs two such blocks at once.
 const BLOCK_SHARED_BYTES: usize = 32 << 10;
@@ -51,7 +52,7 @@ impl Grid {
 
     /// For a kernel in which all warps of a block work together.
     pub fn of_blocks(blocks: usize) -> Self {
-        Self::new(blocks * (BLOCK_THREADS / WARP_LANES), WARP_LANES)
+        Self::new(blocks * BLOCK_WARPS, WARP_LANES)
     }
 
     /// Gives each team shared memory, widening the teams until a block's worth fits.

@@ -19,6 +19,6 @@ pub(crate) use column::{DeviceColumn, GATHER_MODULE, PADDING_BYTES, WARP_LANES, 
 pub(crate) use gpu::Gpu;
 pub use gpu::{GpuInfo, gpus};
 pub use kernel::Module;
-pub(crate) use kernel::{Grid, Kernel, cuda_constant};
+pub(crate) use kernel::{BLOCK_WARPS, Grid, Kernel, cuda_constant};
 pub(crate) use resident::Resident;
 pub(crate) use worker::{DeviceBuffer, Worker};

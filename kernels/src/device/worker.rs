@@ -240,6 +240,12 @@ impl Worker {
         self.station().staging.finish()
     }
 
+    /// For after a kernel that takes long on a part of the GPU. All streams share eight queues there, and
+    /// a launch that has to wait for its stream holds up the other streams in its queue.
+    pub fn wait_for_slow_kernels(&self) -> Result<()> {
+        self.wait()
+    }
+
     /// Queues a kernel. An empty grid launches nothing.
     ///
     /// # Safety

@@ -216,8 +216,9 @@ impl<'w> Decoding<'w> {
             worker.launch(&CHAIN, warps(self.large_pieces), (*pieces, *splitting))?;
             worker.launch(&CUT, warps(links.len()), (*pieces, *splitting))?;
             let arguments = (*pieces, *splitting, cuts.len() as u64, verdicts.len() as u64);
-            worker.launch(&DECODE, warps(cuts.len() + verdicts.len()), arguments)
+            worker.launch(&DECODE, warps(cuts.len() + verdicts.len()), arguments)?;
         }
+        if self.large_pieces > 0 { worker.wait_for_slow_kernels() } else { Ok(()) }
     }
 
     /// Waits for those kernels, and tells whether they have left any such piece.

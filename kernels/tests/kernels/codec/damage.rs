@@ -68,6 +68,24 @@ fn mutated_long_values_give_what_the_libraries_do() {
     }
 }
 
+/// Small enough for compute-sanitizer's racecheck. One batch is for the kernels that give a part a warp,
+/// and one for those that give it a block and write cells.
+#[test]
+fn a_few_sound_and_mutated_values_reach_every_kernel() {
+    let random = &mut Random(8);
+    for format in FORMATS {
+        let short = [0, 1, 40, 700, 5000].map(|length| value(random, length)).into();
+        let long = vec![[random.words(60_000), random.bytes(25_000), vec![7; 180_000]].concat()];
+        for values in [short, long] {
+            let sound: Vec<_> = values.iter().map(|value| compress(value, format, None)).collect();
+            Batch::new(sound.iter().map(|stream| (stream.clone(), format))).assert_gives(&values);
+            let streams: Vec<_> = sound.into_iter().map(|sound| mutated(random, sound)).collect();
+            let batch = Batch::new(streams.iter().map(|stream| (stream.clone(), format)));
+            assert!(batch.bytes() == batch.on_cpu().bytes(), "{format:?}");
+        }
+    }
+}
+
 #[test]
 fn no_cut_or_lengthened_value_gives_bytes() {
     let text = value(&mut Random(0), 700);

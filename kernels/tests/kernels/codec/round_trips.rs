@@ -29,6 +29,18 @@ fn every_level_window_and_option_comes_back() {
     }
 }
 
+/// With these, all warps of a block decode each part, however short it is.
+#[test]
+fn short_values_come_back_beside_a_very_long_one() {
+    let random = &mut Random(7);
+    for format in FORMATS {
+        let lengths: Vec<_> = (0..100).map(|_| random.below(100_000) >> random.below(14)).collect();
+        let mut values: Vec<_> = lengths.into_iter().map(|length| value(random, length)).collect();
+        values.push(random.bytes(1_500_000));
+        assert_round_trip(random, &values, format);
+    }
+}
+
 #[test]
 fn long_values_come_back_beside_short_ones() {
     let random = &mut Random(2);
