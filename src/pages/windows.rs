@@ -106,7 +106,8 @@ impl Windows {
             });
             self.done_bytes += column.page_bytes;
         }
-        Ok(Some(Morsel { batch: concat_batches(&self.input.schema(), &open.batches)?, paged }))
+        let batches = vec![concat_batches(&self.input.schema(), &open.batches)?];
+        Ok(Some(Morsel { batches, paged }))
     }
 
     async fn fill(&mut self, open: &mut Open) -> Result<()> {

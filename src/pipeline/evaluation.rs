@@ -18,6 +18,7 @@ use datafusion::error::DataFusionError;
 use datafusion::logical_expr::ColumnarValue;
 use datafusion::physical_expr::PhysicalExprRef as Expr;
 
+use super::morsel::Morsel;
 use super::program::{Id, Program, Stage, Step};
 use super::selection::Selection;
 use crate::functions::Function;
@@ -82,8 +83,8 @@ impl From<ArrayRef> for Value {
 pub(super) struct Evaluation<'a> {
     prepared: &'a Prepared,
     piece: &'a mut Piece,
-    /// The whole morsel, for the inputs that are no sources.
-    batch: &'a RecordBatch,
+    /// For the inputs that are no sources.
+    morsel: &'a Morsel,
     /// What each step has given so far, and for which rows.
     known: Vec<Vec<(Selection, Value)>>,
 }
@@ -92,14 +93,14 @@ impl<'a> Evaluation<'a> {
     pub fn new(
         prepared: &'a Prepared,
         piece: &'a mut Piece,
-        batch: &'a RecordBatch,
+        morsel: &'a Morsel,
         sources: impl Iterator<Item = (Id, Column)>,
     ) -> Self {
         let mut known = vec![Vec::new(); prepared.program.nodes.len()];
         for (id, column) in sources {
             known[id].push((Selection::all(column.rows()), Value::Column(column)));
         }
-        Self { prepared, piece, batch, known }
+        Self { prepared, piece, morsel, known }
     }
 
     /// The rows that pass all stages, and for those the `wanted` steps on the host.
@@ -166,10 +167,7 @@ impl<'a> Evaluation<'a> {
         let value = match &self.prepared.program.nodes[id].step {
             Step::Input => {
                 let all = self.piece.rows();
-                return Ok((
-                    Selection::all(all.len()),
-                    self.batch.column(id).slice(all.start, all.len()).into(),
-                ));
+                return Ok((Selection::all(all.len()), self.morsel.column(id, all)?.into()));
             }
             Step::Constant(value) => Value::Constant(value.clone()),
             Step::Call { function, arguments } => {

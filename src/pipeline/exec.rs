@@ -17,6 +17,7 @@ use datafusion::physical_plan::{
     PlanProperties, ReplaceChildrenOptions, apply_expression_roots,
 };
 
+use super::batches;
 use super::description::Description;
 use super::morsel::{Pipeline, Runner};
 use super::program::Step;
@@ -181,7 +182,7 @@ impl ExecutionPlan for PipelineExec {
         });
         let input = self.input.execute(partition, Arc::clone(&context))?;
         let morsels = match &self.reading.paged {
-            None => scheduler::morsels_of(input, Arc::clone(&self.pipeline), Arc::clone(&share)),
+            None => batches::morsels(input, Arc::clone(&self.pipeline), Arc::clone(&share)),
             Some(paged) => {
                 let (share, is_large) =
                     (Arc::clone(&share), self.pipeline.prepared.program.has_large_results());

@@ -6,6 +6,7 @@
 //! hands to threads. The kernels cut a morsel into pieces and choose their device, and `evaluation`
 //! computes the program for each.
 
+mod batches;
 mod builder;
 mod description;
 mod evaluation;

@@ -22,9 +22,25 @@ use crate::session::{SessionOptions, execution_error};
 
 /// Some rows of a pipeline's input.
 pub(crate) struct Morsel {
-    pub batch: RecordBatch,
-    /// The values of the columns that are read from pages, for which the batch has only addresses.
+    pub batches: Vec<RecordBatch>,
+    /// The values of the columns that are read from pages, for which the batches have only addresses.
     pub paged: Vec<Paged>,
+}
+
+impl Morsel {
+    /// What each batch has of these rows, if any.
+    fn slices(&self, rows: Range<usize>) -> impl Iterator<Item = (&RecordBatch, Range<usize>)> {
+        kernels::overlaps(&self.batches, RecordBatch::num_rows, rows)
+    }
+
+    /// These rows of an input. They are copied if they are in several batches.
+    pub(super) fn column(&self, id: Id, rows: Range<usize>) -> Result<ArrayRef> {
+        let slices: Vec<_> = self
+            .slices(rows)
+            .map(|(batch, rows)| batch.column(id).slice(rows.start, rows.len()))
+            .collect();
+        Ok(concat(&slices.iter().map(AsRef::as_ref).collect::<Vec<_>>())?)
+    }
 }
 
 #[cfg_attr(not(feature = "parquet"), expect(dead_code))]
@@ -44,6 +60,7 @@ pub(super) struct Pipeline {
     computed: Vec<Id>,
     /// Whether the calls gain from getting the same pieces on the same device.
     runs_in_pieces: bool,
+    pub gains_from_large_morsels: bool,
     name: String,
     estimate: SizeEstimate,
     pub schema: SchemaRef,
@@ -59,9 +76,11 @@ impl Pipeline {
         let has_kernel = calls.iter().any(|(_, function)| function.has_unary_kernel());
         let gains = program.shares_bytes()
             || calls.iter().any(|(_, function)| function.properties().needs_pipeline);
+        let runs_in_pieces = !paged.is_empty() || (!sources.is_empty() && has_kernel && gains);
         Self {
             computed: program.outputs.iter().copied().filter(is_computed).collect(),
-            runs_in_pieces: !paged.is_empty() || (!sources.is_empty() && has_kernel && gains),
+            runs_in_pieces,
+            gains_from_large_morsels: runs_in_pieces && !program.has_large_results(),
             name: calls.iter().map(|(_, function)| function.name()).collect::<Vec<_>>().join(" "),
             estimate: SizeEstimate::new(program.copies()),
             prepared: Prepared::new(program),
@@ -113,29 +132,28 @@ impl Runner {
         batches.into_iter().map(Ok).chain(failure.map(Err)).collect()
     }
 
-    fn compute(
-        &self,
-        Morsel { batch, paged }: &Morsel,
-        out: &mut Vec<RecordBatch>,
-    ) -> Result<(), Failure> {
-        let pipeline = &*self.pipeline;
-        let source = |(place, &input): (usize, &Id)| match paged.get(place) {
+    fn compute(&self, input: &Morsel, out: &mut Vec<RecordBatch>) -> Result<(), Failure> {
+        let (pipeline, Morsel { batches, paged }) = (&*self.pipeline, input);
+        let arrays = |&id: &Id| batches.iter().map(|batch| Arc::clone(batch.column(id))).collect();
+        let arrays: Vec<Vec<_>> = pipeline.sources.iter().map(arrays).collect();
+        let source = |place: usize| match paged.get(place) {
             Some(Paged::Pages(pages)) => Source::Pages(pages),
-            Some(Paged::Decoded(array)) => Source::Array(array),
-            None => Source::Array(batch.column(input)),
+            Some(Paged::Decoded(array)) => Source::Arrays(std::slice::from_ref(array)),
+            None => Source::Arrays(&arrays[place]),
         };
-        let sources: Vec<_> = pipeline.sources.iter().enumerate().map(source).collect();
+        let sources: Vec<_> = (0..arrays.len()).map(source).collect();
         for source in &sources {
             if let Source::Pages(pages) = source {
                 self.pages.add(pages.count());
             }
         }
         let (options, calls) = (pipeline.session.settings.kernels, pipeline.prepared.calls.len());
-        let (name, estimate, rows) = (&pipeline.name, &pipeline.estimate, batch.num_rows());
+        let (name, estimate) = (&pipeline.name, &pipeline.estimate);
+        let rows = batches.iter().map(RecordBatch::num_rows).sum();
         let morsel = kernels::Morsel { options, name, calls, estimate, sources: &sources, rows };
         let evaluate = |piece: &mut Piece, columns: &[Column]| {
             let sources = pipeline.sources.iter().copied().zip(columns.iter().cloned());
-            Evaluation::new(&pipeline.prepared, piece, batch, sources).run(&pipeline.computed)
+            Evaluation::new(&pipeline.prepared, piece, input, sources).run(&pipeline.computed)
         };
 
         if pipeline.runs_in_pieces {
@@ -147,7 +165,7 @@ impl Runner {
             match attempt.and_then(|outcome| Ok((joined(&outcome.results)?, outcome.usages))) {
                 Ok((result, usages)) => {
                     pipeline.record(&usages);
-                    return Ok(self.emit(batch, 0..rows, result, out)?);
+                    return Ok(self.emit(input, 0..rows, result, out)?);
                 }
                 // It only comes this far if the session insists on the GPU.
                 Err(fault @ Error::GpuFault(_)) => return Err(fault.into()),
@@ -163,12 +181,29 @@ impl Runner {
                 let mut piece = Piece::alone(rows.clone(), options, calls);
                 let result = evaluate(&mut piece, &arrays.iter().map(column).collect::<Vec<_>>());
                 pipeline.record(piece.usages());
-                Ok(self.emit(batch, rows, compacted(result?), out)?)
+                Ok(self.emit(input, rows, compacted(result?), out)?)
             })
         })
     }
 
+    /// The result for these rows, cut where the morsel's batches end.
     fn emit(
+        &self,
+        input: &Morsel,
+        rows: Range<usize>,
+        (kept, computed): PieceResult,
+        out: &mut Vec<RecordBatch>,
+    ) -> Result<()> {
+        let (mut seen, mut passed) = (0, 0);
+        input.slices(rows).try_for_each(|(batch, rows)| {
+            let own = Selection::from(kept.mask().slice(seen, rows.len()));
+            let arrays = computed.iter().map(|array| array.slice(passed, own.count())).collect();
+            (seen, passed) = (seen + rows.len(), passed + own.count());
+            self.emit_batch(batch, rows, (own, arrays), out)
+        })
+    }
+
+    fn emit_batch(
         &self,
         input: &RecordBatch,
         rows: Range<usize>,

@@ -5,25 +5,17 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::Poll;
 
-use bytefusion_kernels::pipeline::Column;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::error::{DataFusionError, Result};
-use datafusion::execution::SendableRecordBatchStream;
 use futures::future::{self, BoxFuture};
 use futures::stream::{self, BoxStream, FuturesOrdered};
-use futures::{FutureExt, Stream, StreamExt, TryStreamExt};
+use futures::{FutureExt, Stream, StreamExt};
 
-use super::morsel::{Morsel, Pipeline, Runner};
+use super::morsel::{Morsel, Runner};
 
 /// While the GPU works on one morsel of pages, the next is read.
 const MIN_PAGED_MORSELS_AT_ONCE: usize = 2;
-
-/// A batch is not cut into smaller morsels than this.
-const MIN_MORSEL_BYTES: u64 = 2 << 20;
-
-/// Rows are uneven, so a thread that is done early finds more to take.
-const MORSELS_PER_THREAD: u64 = 4;
 
 /// A partition's share of the cores, which grows as others end. One large row group or batch is a
 /// single partition's work, and still keeps all cores busy.
@@ -46,40 +38,6 @@ impl Drop for Share {
     fn drop(&mut self) {
         self.finished.fetch_add(1, Relaxed);
     }
-}
-
-/// Each batch as one morsel, or as several if it is large and there are threads for them.
-pub(super) fn morsels_of(
-    batches: SendableRecordBatchStream,
-    pipeline: Arc<Pipeline>,
-    share: Arc<Share>,
-) -> BoxStream<'static, Result<Morsel>> {
-    let cut = move |batch: RecordBatch| {
-        let parts = cut(&batch, &pipeline.sources, share.threads() as u64);
-        stream::iter(parts.into_iter().map(|batch| Ok(Morsel { batch, paged: Vec::new() })))
-    };
-    batches.map_ok(cut).try_flatten().boxed()
-}
-
-fn cut(batch: &RecordBatch, sources: &[usize], threads: u64) -> Vec<RecordBatch> {
-    let offsets = |&source: &usize| {
-        Some(Column::from(Arc::clone(batch.column(source))).offsets().ok()?.into_owned())
-    };
-    let offsets: Vec<_> = sources.iter().filter(|_| threads > 1).filter_map(offsets).collect();
-    let before = |row: usize| offsets.iter().map(|offsets| offsets[row]).sum::<u64>();
-    let rows = batch.num_rows();
-    let most = MIN_MORSEL_BYTES.max(before(rows) / (threads * MORSELS_PER_THREAD));
-    let (mut parts, mut start) = (Vec::new(), 0);
-    if before(rows) >= 2 * MIN_MORSEL_BYTES {
-        for end in 1..rows {
-            if before(end) - before(start) >= most {
-                parts.push(batch.slice(start, end - start));
-                start = end;
-            }
-        }
-    }
-    parts.extend((start < rows).then(|| batch.slice(start, rows - start)));
-    parts
 }
 
 /// The results of all morsels, in order.
@@ -123,7 +81,8 @@ fn start(
         let lost = |error| vec![Err(DataFusionError::ExecutionJoin(Box::new(error)))];
         return task.join_unwind().map(move |joined| joined.unwrap_or_else(lost)).boxed();
     }
-    let (pipeline, bytes) = (&runner.pipeline, morsel.batch.get_array_memory_size());
+    let (pipeline, batches) = (&runner.pipeline, morsel.batches.iter());
+    let bytes = batches.map(RecordBatch::get_array_memory_size).sum();
     future::ready(pipeline.session.patiently(pipeline.first_name(), bytes, || runner.run(&morsel)))
         .boxed()
 }

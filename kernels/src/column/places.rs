@@ -34,28 +34,43 @@ impl Places {
         Self { offsets, addresses, slots: Vec::new(), buffers: Vec::new() }
     }
 
+    /// None yet.
+    pub fn with_room(rows: usize) -> Self {
+        let mut offsets = Vec::with_capacity(rows + 1);
+        offsets.push(0);
+        Self { slots: Vec::with_capacity(rows), ..Self::on_device(offsets, Vec::new()) }
+    }
+
     /// For an array of plain bytes.
     pub fn of(array: &dyn Array) -> Result<Self> {
-        let (offsets, data) = (Values::new(array)?.into_offsets(), array.to_data());
-        let in_second = |start: i64| (1, start as u64);
+        let mut places = Self::with_room(array.len());
+        places.append(array).map(|()| places)
+    }
+
+    /// Adds the rows of such an array to others that are only on the host.
+    pub fn append(&mut self, array: &dyn Array) -> Result<()> {
+        let (values, data, rows) = (Values::new(array)?, array.to_data(), ..array.len());
+        let (before, first) = (self.offsets[self.rows()], self.buffers.len() as u32);
+        self.offsets.extend(values.offsets()[1..].iter().map(|end| before + end));
+        let in_second = |start: i64| (first + 1, start as u64);
         // Short values lie in the views, which are the first buffer.
         let viewed = |(row, &view): (usize, &u128)| match view as u32 as usize {
             ..=INLINE_BYTES => {
-                (0, (size_of::<u128>() * (data.offset() + row) + size_of::<u32>()) as u64)
+                (first, (size_of::<u128>() * (data.offset() + row) + size_of::<u32>()) as u64)
             }
-            _ => (1u32.saturating_add((view >> 64) as u32), (view >> 96) as u64),
+            _ => ((first + 1).saturating_add((view >> 64) as u32), (view >> 96) as u64),
         };
-        let mut slots: Vec<_> = match array.data_type() {
-            DataType::Binary | DataType::Utf8 => {
-                data.buffer::<i32>(0).iter().map(|&start| in_second(start.into())).collect()
-            }
+        match array.data_type() {
+            DataType::Binary | DataType::Utf8 => self
+                .slots
+                .extend(data.buffer::<i32>(0)[rows].iter().map(|&at| in_second(at.into()))),
             DataType::LargeBinary | DataType::LargeUtf8 => {
-                data.buffer::<i64>(0).iter().copied().map(in_second).collect()
+                self.slots.extend(data.buffer::<i64>(0)[rows].iter().copied().map(in_second))
             }
-            _ => data.buffer::<u128>(0).iter().enumerate().map(viewed).collect(),
-        };
-        slots.truncate(array.len());
-        Ok(Self { offsets, addresses: Vec::new(), slots, buffers: data.buffers().to_vec() })
+            _ => self.slots.extend(data.buffer::<u128>(0)[rows].iter().enumerate().map(viewed)),
+        }
+        self.buffers.extend_from_slice(data.buffers());
+        Ok(())
     }
 
     /// With the addresses of another copy of the same rows.
@@ -136,6 +151,19 @@ impl Places {
 
     pub fn values(&self, nulls: Option<NullBuffer>) -> Values<'_> {
         Values::scattered((0..self.rows()).map(|row| self.bytes(row)).collect(), nulls)
+    }
+
+    /// The bytes of all rows, which are on the host, with neighbours in a buffer as one slice.
+    pub fn runs(&self) -> impl Iterator<Item = &[u8]> {
+        let mut rows = (0..self.rows()).filter(|&row| self.length(row) > 0).peekable();
+        std::iter::from_fn(move || {
+            let (buffer, start) = self.slots[*rows.peek()?];
+            let mut end = start;
+            while let Some(row) = rows.next_if(|&row| self.slots[row] == (buffer, end)) {
+                end += self.length(row);
+            }
+            Some(&self.buffers[buffer as usize][start as usize..end as usize])
+        })
     }
 
     /// All rows end to end on the GPU. Only those that are not there yet travel.

@@ -6,7 +6,7 @@ use std::cell::{OnceCell, RefCell};
 use std::rc::Rc;
 
 use arrow_array::{Array, ArrayRef};
-use arrow_buffer::NullBuffer;
+use arrow_buffer::{NullBuffer, NullBufferBuilder};
 use arrow_schema::DataType;
 
 use super::places::Places;
@@ -58,6 +58,23 @@ impl Column {
         let nulls = nulls.filter(|nulls| nulls.null_count() > 0);
         let (array, packed, worker, findings) = Default::default();
         Self(Rc::new(Contents { data_type, rows, nulls, places, array, packed, worker, findings }))
+    }
+
+    /// The rows of one or more arrays of the same plain bytes, which stay where they are.
+    pub(crate) fn chained(mut arrays: Vec<ArrayRef>) -> Result<Self> {
+        if arrays.len() == 1 {
+            return Ok(arrays.remove(0).into());
+        }
+        let rows = arrays.iter().map(Array::len).sum();
+        let (mut nulls, mut places) = (NullBufferBuilder::new(rows), Places::with_room(rows));
+        for array in &arrays {
+            match array.nulls() {
+                Some(own) => nulls.append_buffer(own),
+                None => nulls.append_n_non_nulls(array.len()),
+            }
+            places.append(array)?;
+        }
+        Ok(Self::new(arrays[0].data_type().clone(), rows, nulls.finish(), Some(places)))
     }
 
     /// Rows of plain bytes that lie at `addresses` on the GPU, in buffers with padding. `offsets` is
@@ -186,7 +203,8 @@ impl Column {
         }
         let packed = match &self.0.places {
             Some(places) if places.has_addresses() => places.packed(worker)?,
-            _ => DeviceColumn::upload(worker, &self.values()?, 0..self.rows())?,
+            Some(places) => DeviceColumn::upload_runs(worker, &places.offsets, places.runs())?,
+            None => DeviceColumn::upload(worker, &self.values()?, 0..self.rows())?,
         };
         Ok(*self.0.packed.get_or_init(|| packed.detached()))
     }

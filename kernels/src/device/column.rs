@@ -55,11 +55,19 @@ impl<'w> DeviceColumn<'w> {
 
     /// Sends offsets and bytes in one transfer.
     pub fn upload(worker: &'w Worker, values: &Values, rows: Range<usize>) -> Result<Self> {
-        let offsets = &values.offsets()[rows.start..=rows.end];
-        let bytes = Self::footprint(rows.len(), values.bytes(rows.clone()));
-        let parts = once(bytemuck::cast_slice(offsets))
-            .chain(values.runs(rows))
-            .chain(once(&[0; PADDING_BYTES][..]));
+        Self::upload_runs(worker, &values.offsets()[rows.start..=rows.end], values.runs(rows))
+    }
+
+    /// The same for rows whose bytes are those of `runs`.
+    pub fn upload_runs<'a>(
+        worker: &'w Worker,
+        offsets: &'a [u64],
+        runs: impl Iterator<Item = &'a [u8]>,
+    ) -> Result<Self> {
+        let rows = offsets.len() - 1;
+        let bytes = Self::footprint(rows, (offsets[rows] - offsets[0]) as usize);
+        let parts =
+            once(bytemuck::cast_slice(offsets)).chain(runs).chain(once(&[0; PADDING_BYTES][..]));
         let start = worker.upload_parts(bytes, parts)?.address();
         Ok(Self::new(start + size_of_val(offsets) as u64, start, offsets))
     }

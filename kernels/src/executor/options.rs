@@ -1,6 +1,7 @@
 use std::fmt;
 use std::str::FromStr;
 
+use crate::device::Gpu;
 use crate::names::choose;
 use crate::{Error, Result};
 
@@ -66,6 +67,15 @@ impl Default for Options {
 }
 
 impl Options {
+    /// Whether work can go to a GPU by now.
+    #[doc(hidden)]
+    pub fn uses_gpu(&self) -> bool {
+        match self.device {
+            Device::Auto => Gpu::opened(self.gpu_index).is_some(),
+            device => device == Device::Gpu,
+        }
+    }
+
     pub(crate) fn check_output(&self, needed: u64) -> Result<()> {
         let limit = self.max_output_bytes;
         match needed > limit {

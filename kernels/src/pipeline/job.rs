@@ -4,7 +4,7 @@
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::{Column, Morsel, Outcome, Piece, Source};
+use super::{Column, Morsel, Outcome, Piece, Source, slices};
 use crate::column::Values;
 use crate::device::{DeviceColumn, GATHER_MODULE, Module, Worker};
 use crate::executor::Job;
@@ -50,8 +50,12 @@ pub(super) fn run<T>(
 ) -> Result<Outcome<T>> {
     let mut array_offsets = Vec::new();
     for source in morsel.sources {
-        if let Source::Array(array) = source {
-            let mut offsets = Values::new(array)?.into_offsets();
+        if let Source::Arrays(arrays) = source {
+            let mut offsets = vec![0];
+            for array in *arrays {
+                let (values, before) = (Values::new(array)?, offsets[offsets.len() - 1]);
+                offsets.extend(values.offsets()[1..].iter().map(|end| before + end));
+            }
             offsets.iter_mut().zip(array_offsets).for_each(|(sum, more)| *sum += more);
             array_offsets = offsets;
         }
@@ -174,9 +178,16 @@ impl<S: Fn(&mut Piece, &[Column]) -> Result<T>, T> Job<0> for Pipeline<'_, S, T>
         &self.name
     }
 
-    /// Pages are there twice more: as they are stored, and decompressed.
+    /// Pages are there as they are stored and decompressed too, with what their codec needs.
     fn piece_bytes(&self) -> usize {
-        TURN_BYTES * (self.halves + if self.paged.is_empty() { 0 } else { 8 }) / 2
+        let copies = |(pages, sizes): &(&Pages, Footprints)| {
+            (sizes.of(0..pages.count()) / pages.size(0..pages.count()).max(1) + 2).clamp(4, 16)
+        };
+        // The pages that share a large dictionary go together, or it would be decompressed for each.
+        let largest = self.paged.first().map_or(0, |(_, sizes)| sizes.largest_block);
+        TURN_BYTES.max(largest + largest / 4)
+            * (self.halves + 2 * self.paged.iter().map(copies).max().unwrap_or(0))
+            / 2
     }
 
     fn on_cpu(&mut self, _: [&Values; 0], units: Range<usize>) -> Result<()> {
@@ -212,7 +223,13 @@ impl<S: Fn(&mut Piece, &[Column]) -> Result<T>, T> Job<0> for Pipeline<'_, S, T>
     ) -> Result<()> {
         let (mut rest, mut outcome) = (self.rows(units.clone()), Outcome::new(self.morsel.calls));
         let decode = |(_, pages)| Decoded::new(pages, rest.clone(), worker);
-        let decoded: Vec<_> = self.morsel.paged().map(decode).collect::<Result<_>>()?;
+        let decoded = match self.morsel.paged().map(decode).collect::<Result<Vec<_>>>() {
+            Err(Error::NoRoom) => {
+                self.raise_estimate();
+                return Err(Error::NoRoom);
+            }
+            decoded => decoded?,
+        };
         let (whole, mut most_rows) = (self.gpu_piece_bytes(units.clone()), None);
         while !rest.is_empty() {
             let bytes = |rows: Range<usize>| {
@@ -226,7 +243,7 @@ impl<S: Fn(&mut Piece, &[Column]) -> Result<T>, T> Job<0> for Pipeline<'_, S, T>
             );
             let mut paged = decoded.iter();
             let column = |source: &Source| match source {
-                Source::Array(array) => Ok(array.slice(rows.start, rows.len()).into()),
+                Source::Arrays(arrays) => Column::chained(slices(arrays, rows.clone()).collect()),
                 Source::Pages(_) => {
                     paged.next().expect("all pages are decoded").column(rows.clone())
                 }

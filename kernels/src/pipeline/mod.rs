@@ -16,7 +16,7 @@ mod piece;
 use std::ops::Range;
 use std::sync::atomic::AtomicUsize;
 
-use arrow_array::ArrayRef;
+use arrow_array::{Array, ArrayRef};
 
 pub use piece::Piece;
 
@@ -28,10 +28,29 @@ use crate::{Options, Result, Usage};
 /// Where a column of plain bytes comes from.
 #[derive(Clone, Copy)]
 pub enum Source<'a> {
-    /// The host's memory.
-    Array(&'a ArrayRef),
+    /// The host's memory. All such sources have arrays of the same lengths, and beside pages just one.
+    Arrays(&'a [ArrayRef]),
     /// Pages, which the device that runs the steps decompresses.
     Pages(&'a Pages),
+}
+
+/// Those of `parts`, which lie end to end, that have any of `rows`, each with which of its own those are.
+pub fn overlaps<T>(
+    parts: &[T],
+    length: impl Fn(&T) -> usize,
+    rows: Range<usize>,
+) -> impl Iterator<Item = (&T, Range<usize>)> {
+    let mut end = 0;
+    parts.iter().filter_map(move |part| {
+        let start = end;
+        end += length(part);
+        let own = rows.start.clamp(start, end) - start..rows.end.clamp(start, end) - start;
+        (!own.is_empty()).then_some((part, own))
+    })
+}
+
+fn slices(arrays: &[ArrayRef], rows: Range<usize>) -> impl Iterator<Item = ArrayRef> {
+    overlaps(arrays, Array::len, rows).map(|(array, own)| array.slice(own.start, own.len()))
 }
 
 /// How much device memory some steps take for each byte of their sources. It rises when they run out,
@@ -96,7 +115,7 @@ impl Morsel<'_> {
     }
 
     /// Reads `rows` on the CPU, and calls `visit` with a few at a time and an array for each source.
-    /// Without pages those are all at once.
+    /// Without pages a part ends only where the arrays do.
     pub fn for_each_part<E: From<crate::Error>>(
         &self,
         rows: Range<usize>,
@@ -112,12 +131,13 @@ impl Morsel<'_> {
             for (place, reader) in &mut readers {
                 count = Some(read[*place].insert(reader.next(count)?).len());
             }
-            let part = start..count.map_or(rows.end, |count| start + count);
+            let end = count.map_or(rows.end, |count| start + count);
             let array = |(read, source): (Option<ArrayRef>, &Source)| match source {
-                Source::Array(array) => Some(array.slice(part.start, part.len())),
+                Source::Arrays(arrays) => slices(arrays, start..end).next(),
                 Source::Pages(_) => read,
             };
-            let arrays = read.into_iter().zip(self.sources).filter_map(array).collect();
+            let arrays: Vec<_> = read.into_iter().zip(self.sources).filter_map(array).collect();
+            let part = start..arrays.first().map_or(end, |array| start + array.len());
             start = part.end;
             visit(part, arrays)?;
         }
@@ -128,7 +148,7 @@ impl Morsel<'_> {
     fn paged(&self) -> impl Iterator<Item = (usize, &Pages)> {
         self.sources.iter().enumerate().filter_map(|(place, source)| match source {
             Source::Pages(pages) => Some((place, *pages)),
-            Source::Array(_) => None,
+            Source::Arrays(_) => None,
         })
     }
 }

@@ -17,7 +17,7 @@ use crate::encoding::texts::{TEXTS, encode};
 use crate::snappy::streams::{LAYOUTS, compress, doubtful_block, mutated, patchwork, wrapped};
 use crate::{on_cpu, options};
 
-/// `call` of each piece of the array, which also gets the piece's rows.
+/// `call` of each piece of the array, which also gets the piece's rows. The source is in several parts.
 fn in_pieces(
     array: &ArrayRef,
     call: impl Fn(&mut Executor, &Column, std::ops::Range<usize>) -> Result<Column>,
@@ -31,7 +31,9 @@ pub fn in_pieces_with(
     array: &ArrayRef,
     call: impl Fn(&mut Executor, &Column, std::ops::Range<usize>) -> Result<Column>,
 ) -> (ArrayRef, [Usage; 2]) {
-    let (estimate, sources) = (&SizeEstimate::new(0), &[Source::Array(array)]);
+    let cuts = [0, array.len() / 3, array.len() / 3, array.len() / 2, array.len()];
+    let arrays: Vec<_> = cuts.windows(2).map(|cut| array.slice(cut[0], cut[1] - cut[0])).collect();
+    let (estimate, sources) = (&SizeEstimate::new(0), &[Source::Arrays(&arrays)]);
     let morsel = Morsel { options, name: "test", calls: 1, estimate, sources, rows: array.len() };
     let outcome = morsel.run(|piece, columns| {
         let rows = piece.rows();

@@ -1,5 +1,6 @@
 //! Queries with fusion against the same queries without it, and the work that it saves.
 
+mod batches;
 mod generated;
 mod guards;
 mod savings;

@@ -1,0 +1,165 @@
+//! Makes morsels of batches: small ones go together, and a large one is cut for idle threads.
+
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+
+use bytefusion_kernels::pipeline::Column;
+use datafusion::arrow::array::{ArrayRef, AsArray, RecordBatch};
+use datafusion::arrow::datatypes::DataType;
+use datafusion::error::Result;
+use datafusion::execution::SendableRecordBatchStream;
+use futures::stream::{self, BoxStream, Fuse};
+use futures::{StreamExt, TryStreamExt, future};
+
+use super::morsel::{Morsel, Pipeline};
+use super::scheduler::Share;
+use crate::dictionaries::Dictionaries;
+
+/// A batch is not cut into smaller morsels than this, and on the CPU more gains nothing.
+const MIN_MORSEL_BYTES: usize = 2 << 20;
+
+/// Each piece costs the GPU's driver a dozen calls, which all threads make one after another.
+const GPU_MORSEL_BYTES: usize = 32 << 20;
+
+/// A morsel may have this many times the bytes that its thread has had.
+const GROWTH: usize = 4;
+
+/// All its results are held at once.
+const MORSEL_ROWS: usize = 128 << 10;
+
+/// Rows are uneven, so a thread that is done early finds more to take.
+const MORSELS_PER_THREAD: usize = 4;
+
+pub(super) fn morsels(
+    input: SendableRecordBatchStream,
+    pipeline: Arc<Pipeline>,
+    share: Arc<Share>,
+) -> BoxStream<'static, Result<Morsel>> {
+    let input = input.try_filter(|batch| future::ready(batch.num_rows() > 0)).boxed().fuse();
+    let mut gatherer = Gatherer { input, rest: None, done_bytes: 0 };
+    let next = move |context: &mut Context| {
+        let threads = share.threads();
+        // Morsels start small, so that a limit reads little and each thread gets some of any input.
+        let most_bytes = most_bytes(&pipeline).min(GROWTH * gatherer.done_bytes / threads);
+        gatherer.poll_next(context, most_bytes).map_ok(|batches| {
+            let lists = match &batches[..] {
+                [batch] if threads > 1 => cut(batch, &pipeline.sources, threads)
+                    .into_iter()
+                    .map(|one| vec![one])
+                    .collect(),
+                _ => vec![batches],
+            };
+            stream::iter(lists).map(|batches| Ok(Morsel { batches, paged: Vec::new() }))
+        })
+    };
+    stream::poll_fn(next).try_flatten().boxed()
+}
+
+fn most_bytes(pipeline: &Pipeline) -> usize {
+    match pipeline.gains_from_large_morsels {
+        true if pipeline.session.settings.kernels.uses_gpu() => GPU_MORSEL_BYTES,
+        true => MIN_MORSEL_BYTES,
+        false => 0,
+    }
+}
+
+struct Gatherer {
+    input: Fuse<BoxStream<'static, Result<RecordBatch>>>,
+    /// The batch that did not fit the last morsel, or the error that ended it.
+    rest: Option<Result<RecordBatch>>,
+    done_bytes: usize,
+}
+
+impl Gatherer {
+    /// The next batch, with those after it that are ready and fit. It never waits for more.
+    fn poll_next(
+        &mut self,
+        context: &mut Context,
+        most_bytes: usize,
+    ) -> Poll<Option<Result<Vec<RecordBatch>>>> {
+        let first = match self.rest.take() {
+            Some(rest) => Some(rest),
+            None => ready!(self.input.poll_next_unpin(context)),
+        };
+        let Some(first) = first.transpose()? else { return Poll::Ready(None) };
+        let (mut bytes, mut rows) = (size(&first), first.num_rows());
+        let mut dictionaries = Dictionaries::default();
+        dictionaries.admit(&first);
+        let mut batches = vec![first];
+        while bytes + bytes / batches.len() < most_bytes
+            && let Poll::Ready(Some(next)) = self.input.poll_next_unpin(context)
+        {
+            match next.as_ref().map(|batch| (batch, bytes + size(batch), rows + batch.num_rows())) {
+                Ok((batch, all_bytes, all_rows))
+                    if all_bytes <= most_bytes
+                        && all_rows <= MORSEL_ROWS
+                        && dictionaries.admit(batch) =>
+                {
+                    (bytes, rows) = (all_bytes, all_rows);
+                    batches.extend(next);
+                }
+                _ => {
+                    self.rest = Some(next);
+                    break;
+                }
+            }
+        }
+        self.done_bytes += bytes;
+        Poll::Ready(Some(Ok(batches)))
+    }
+}
+
+/// A slice counts for its own rows, unless it is nested.
+fn size(batch: &RecordBatch) -> usize {
+    let size = |column: &ArrayRef| {
+        let viewed = match column.data_type() {
+            DataType::BinaryView => column.as_binary_view().total_buffer_bytes_used(),
+            DataType::Utf8View => column.as_string_view().total_buffer_bytes_used(),
+            DataType::Dictionary(..) => return None,
+            other if other.is_nested() => return None,
+            _ => 0,
+        };
+        Some(viewed + column.to_data().get_slice_memory_size().ok()?)
+    };
+    let columns = batch.columns().iter();
+    columns.map(|column| size(column).unwrap_or_else(|| column.get_array_memory_size())).sum()
+}
+
+fn cut(batch: &RecordBatch, sources: &[usize], threads: usize) -> Vec<RecordBatch> {
+    let offsets = |&source: &usize| {
+        Some(Column::from(Arc::clone(batch.column(source))).offsets().ok()?.into_owned())
+    };
+    let offsets: Vec<_> = sources.iter().filter_map(offsets).collect();
+    let before = |row: usize| offsets.iter().map(|offsets| offsets[row] as usize).sum::<usize>();
+    let rows = batch.num_rows();
+    let most = MIN_MORSEL_BYTES.max(before(rows) / (threads * MORSELS_PER_THREAD));
+    let (mut parts, mut start) = (Vec::new(), 0);
+    if before(rows) >= 2 * MIN_MORSEL_BYTES {
+        for end in 1..rows {
+            if before(end) - before(start) >= most {
+                parts.push(batch.slice(start, end - start));
+                start = end;
+            }
+        }
+    }
+    parts.push(batch.slice(start, rows - start));
+    parts
+}
+
+#[cfg(test)]
+mod tests {
+    use datafusion::arrow::array::{BinaryArray, BinaryViewArray, StructArray};
+
+    use super::*;
+
+    #[test]
+    fn a_batch_counts_its_bytes_in_every_layout() {
+        let rows = || std::iter::repeat_n([7; 1000], 100);
+        let views: ArrayRef = Arc::new(BinaryViewArray::from_iter_values(rows()));
+        let nested = Arc::new(StructArray::try_from(vec![("b", Arc::clone(&views))]).unwrap());
+        for column in [Arc::new(BinaryArray::from_iter_values(rows())) as ArrayRef, views, nested] {
+            let batch = RecordBatch::try_from_iter([("b", column)]).unwrap();
+            assert!((100_000..300_000).contains(&size(&batch)), "{}", batch.schema());
+        }
+    }
+}
