@@ -33,22 +33,34 @@ under() {
   done
 }
 
+failed=0
+finish() {
+  for run in "${runs[@]:$1}"; do
+    wait "$run" || failed=1
+  done
+}
+
 sanitize() {
   rm -rf logs && mkdir logs
-  local all=(memcheck initcheck racecheck synccheck) failed=0
+  local all=(memcheck initcheck racecheck synccheck)
   local large=(--skip gpu:: --skip gibibytes --skip equihash_144 --skip equihash_200)
-  under kernels memcheck initcheck synccheck -- "${large[@]}"
-  for family in bits bytes codec encoding pipeline sketch snappy; do
+  under kernels memcheck initcheck synccheck -- --skip codec:: "${large[@]}"
+  for family in bits bytes encoding pipeline sketch snappy; do
     under kernels racecheck -- "$family::" "${large[@]}"
   done
   under sql "${all[@]}" -- load::a_tiny load::large_batches
   # initcheck reports false errors while several threads allocate and free.
   under sql memcheck initcheck -- fusion:: --skip shared_by_threads --skip small_device_memory
   under sql memcheck racecheck synccheck -- pages::damage pages::generated pages::writers \
-    --skip large_chunks --skip small_device_memory
-  for run in "${runs[@]}"; do
-    wait "$run" || failed=1
-  done
+    --skip large_chunks --skip small_device_memory --skip within_its_memory
+  finish 0
+
+  # The codecs' kernels run for long, and every launch of the others would wait for them.
+  local started=${#runs[@]}
+  under kernels "${all[@]}" -- reach_every_kernel
+  under kernels memcheck -- codec::round_trips::long_values codec::round_trips::values_of
+  under sql "${all[@]}" -- pages::structs::a_field_is_null
+  finish "$started"
   grep -E '^(test result|=====)' logs/*
   for tool in "${all[@]}"; do
     for kernel in $(grep -ohP '\.entry \K\w+' kernels/ptx/*); do

@@ -8,6 +8,8 @@ use datafusion::logical_expr::{AggregateUDF, ScalarUDF};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::prelude::SessionConfig;
 
+#[cfg(feature = "parquet")]
+pub use crate::pages::PageChecksums;
 pub use crate::readers::{
     File, ReaderCall, ReaderScan, Unit, check_kind, check_url, keeping_escaped_slashes, list,
 };

@@ -7,6 +7,7 @@ use std::thread;
 
 use bytefusion::Device;
 use datafusion::arrow::array::{ArrayRef, BinaryArray, Int64Array, RecordBatch, StructArray};
+use datafusion::arrow::datatypes::{DataType, Field};
 use datafusion::error::Result;
 use datafusion::parquet::arrow::ArrowWriter;
 use datafusion::parquet::basic::Compression;
@@ -54,7 +55,13 @@ const QUERIES: [(&str, usize, &str); 10] = [
 
 /// Writes one file, and returns the size of its `body`. `v` decodes to as many bytes, and `legacy`
 /// has as many.
-fn write(path: &Path, number: usize, corpus: &Corpus, texts: &[Vec<u8>]) -> Result<usize> {
+fn write(
+    path: &Path,
+    number: usize,
+    codec: Compression,
+    corpus: &Corpus,
+    texts: &[Vec<u8>],
+) -> Result<usize> {
     let (mut below, mut encoder) = (random(number as u64), snap::raw::Encoder::new());
     let mut page = |first_id: usize| {
         let (mut body, mut v, mut legacy) = (Vec::new(), Vec::new(), Vec::new());
@@ -77,7 +84,8 @@ fn write(path: &Path, number: usize, corpus: &Corpus, texts: &[Vec<u8>]) -> Resu
             [body, v, legacy].map(|rows| Arc::new(BinaryArray::from_iter_values(rows)) as ArrayRef);
         let ids: ArrayRef =
             Arc::new(Int64Array::from_iter_values((first_id as i64..).take(PAGE_ROWS)));
-        let response = Arc::new(StructArray::try_from(vec![("body", Arc::clone(&body))])?);
+        let field = Field::new("body", DataType::Binary, true);
+        let response = Arc::new(StructArray::from(vec![(Arc::new(field), Arc::clone(&body))]));
         let columns =
             [("id", ids), ("body", body), ("v", v), ("legacy", legacy), ("response", response)];
         let batch = RecordBatch::try_from_iter_with_nullable(
@@ -89,7 +97,7 @@ fn write(path: &Path, number: usize, corpus: &Corpus, texts: &[Vec<u8>]) -> Resu
     let pages = partition_bytes(Rows::Each(MEAN_ROW_BYTES)).div_ceil(PAGE_ROWS * MEAN_ROW_BYTES);
     let (first, mut bytes) = page(number * pages * PAGE_ROWS)?;
     let properties = WriterProperties::builder()
-        .set_compression(Compression::SNAPPY)
+        .set_compression(codec)
         .set_data_page_row_count_limit(PAGE_ROWS)
         .set_data_page_size_limit(2 * PAGE_ROWS * MEAN_ROW_BYTES)
         .set_dictionary_page_size_limit(PAGE_ROWS * MEAN_ROW_BYTES * 9 / 10);
@@ -106,14 +114,24 @@ fn write(path: &Path, number: usize, corpus: &Corpus, texts: &[Vec<u8>]) -> Resu
 }
 
 pub async fn report(wanted: impl Fn(&str) -> bool, has_gpu: bool) -> Result<()> {
+    report_on("zstd", Compression::ZSTD(Default::default()), &wanted, has_gpu).await?;
+    report_on("Snappy", Compression::SNAPPY, &wanted, has_gpu).await
+}
+
+async fn report_on(
+    pages: &str,
+    codec: Compression,
+    wanted: impl Fn(&str) -> bool,
+    has_gpu: bool,
+) -> Result<()> {
     let queries: Vec<_> =
-        QUERIES.iter().filter(|(name, ..)| wanted(&format!("everyday {name}"))).collect();
+        QUERIES.iter().filter(|(name, ..)| wanted(&format!("everyday {pages} {name}"))).collect();
     if queries.is_empty() {
         return Ok(());
     }
     let (folder, corpus, (texts, _)) = (tempfile::tempdir()?, Corpus::text()?, legacy::texts()?);
     let write = |number: usize| {
-        write(&folder.path().join(format!("{number}.parquet")), number, &corpus, &texts)
+        write(&folder.path().join(format!("{number}.parquet")), number, codec, &corpus, &texts)
     };
     let bytes = thread::scope(|scope| {
         let writers: Vec<_> =
@@ -126,7 +144,7 @@ pub async fn report(wanted: impl Fn(&str) -> bool, has_gpu: bool) -> Result<()> 
 
     let devices = &[Device::Cpu, Device::Auto, Device::Gpu][..2 + usize::from(has_gpu)];
     let gpu_columns = if has_gpu { " GPU | GPU / CPU | Up | Down |" } else { "" };
-    println!("\nEveryday queries.\n\n| Query | CPU | auto |{gpu_columns}");
+    println!("\nEveryday queries.\n\n| Over {pages} pages | CPU | auto |{gpu_columns}");
     println!("|---|{}", "--:|".repeat(2 + 4 * usize::from(has_gpu)));
     for &(name, columns, sql) in queries {
         // Of rows with the same key, a limit may keep any.

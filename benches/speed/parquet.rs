@@ -11,7 +11,7 @@ use datafusion::arrow::array::RecordBatch;
 use datafusion::error::Result;
 use datafusion::execution::object_store::ObjectStoreUrl;
 use datafusion::parquet::arrow::ArrowWriter;
-use datafusion::parquet::basic::Compression;
+use datafusion::parquet::basic::Encoding;
 use datafusion::parquet::file::properties::WriterProperties;
 use datafusion::prelude::SessionContext;
 use object_store::ObjectStoreExt;
@@ -21,48 +21,72 @@ use crate::KIB;
 use crate::measure::{RUNS, Session, median};
 use crate::tables::{Corpus, Rows, Stored, label, partition_bytes};
 
-/// How the files differ from the parquet crate's defaults with Snappy.
+/// How the files differ from the parquet crate's defaults.
 #[derive(Clone, Copy, PartialEq)]
-enum Files {
+enum Shape {
     Usual,
-    Uncompressed,
     /// As DuckDB writes them.
     LargePages,
+    /// All values in one page, as pyarrow writes a dictionary array.
+    HugeDictionary,
+    /// With the two delta encodings.
+    Lengths,
+    Prefixes,
     /// In an object store in memory, from which ranges are fetched.
     Fetched,
 }
 
+/// A codec, as SQL names it, and a shape.
+#[derive(Clone, Copy)]
+struct Files(&'static str, Shape);
+
 const QUERIES: &[&str] = &["avg(entropy(b))", "encoding_id(b)", "sketch_bytes(b)"];
+const ENTROPY: &[&str] = QUERIES.split_at(1).0;
+const ROWS: Rows = Rows::Each(4 * KIB);
 
 const TABLES: &[(Rows, Files, &[&str])] = &[
-    (Rows::Each(4 * KIB), Files::Usual, QUERIES),
-    (Rows::Each(32), Files::Usual, QUERIES.split_at(1).0),
-    (Rows::Each(256), Files::Usual, QUERIES.split_at(1).0),
-    (Rows::Skewed, Files::Usual, QUERIES.split_at(1).0),
-    (Rows::Each(4 * KIB), Files::Uncompressed, QUERIES.split_at(1).0),
-    (Rows::Each(4 * KIB), Files::LargePages, QUERIES.split_at(1).0),
-    (Rows::Each(4 * KIB), Files::Fetched, QUERIES.split_at(1).0),
+    (ROWS, Files("snappy", Shape::Usual), QUERIES),
+    (ROWS, Files("zstd(1)", Shape::Usual), ENTROPY),
+    (ROWS, Files("gzip(6)", Shape::Usual), ENTROPY),
+    (ROWS, Files("lz4_raw", Shape::Usual), ENTROPY),
+    (ROWS, Files("uncompressed", Shape::Usual), ENTROPY),
+    (Rows::Each(32), Files("snappy", Shape::Usual), ENTROPY),
+    (Rows::Each(256), Files("snappy", Shape::Usual), ENTROPY),
+    (Rows::Skewed, Files("snappy", Shape::Usual), ENTROPY),
+    (ROWS, Files("snappy", Shape::LargePages), ENTROPY),
+    (ROWS, Files("zstd(1)", Shape::LargePages), ENTROPY),
+    (ROWS, Files("zstd(1)", Shape::HugeDictionary), ENTROPY),
+    (ROWS, Files("zstd(1)", Shape::Lengths), ENTROPY),
+    (ROWS, Files("zstd(1)", Shape::Prefixes), ENTROPY),
+    (ROWS, Files("snappy", Shape::Fetched), ENTROPY),
 ];
 
 impl Files {
-    fn label(self) -> &'static str {
-        match self {
-            Self::Usual => "Snappy",
-            Self::Uncompressed => "uncompressed",
-            Self::LargePages => "Snappy, 100 MB pages",
-            Self::Fetched => "Snappy, object store",
-        }
+    fn label(self) -> String {
+        let shape = match self.1 {
+            Shape::Usual => "",
+            Shape::LargePages => ", 100 MB pages",
+            Shape::HugeDictionary => ", one dictionary page",
+            Shape::Lengths => ", delta lengths",
+            Shape::Prefixes => ", delta prefixes",
+            Shape::Fetched => ", object store",
+        };
+        format!("{}{shape}", self.0)
     }
 
     fn write(self, batches: &[RecordBatch]) -> Result<Vec<u8>> {
-        let snappy = WriterProperties::builder().set_compression(Compression::SNAPPY);
-        let properties = match self {
-            Self::Usual | Self::Fetched => snappy,
-            Self::Uncompressed => snappy.set_compression(Compression::UNCOMPRESSED),
-            Self::LargePages => snappy
-                .set_dictionary_enabled(false)
+        let usual = WriterProperties::builder().set_compression(self.0.parse()?);
+        let direct = usual.clone().set_dictionary_enabled(false);
+        let properties = match self.1 {
+            Shape::Usual | Shape::Fetched => usual,
+            Shape::LargePages => direct
                 .set_data_page_size_limit(100_000_000)
                 .set_data_page_row_count_limit(usize::MAX),
+            Shape::HugeDictionary => usual.set_dictionary_page_size_limit(1 << 30),
+            Shape::Lengths => {
+                direct.set_column_encoding("b".into(), Encoding::DELTA_LENGTH_BYTE_ARRAY)
+            }
+            Shape::Prefixes => direct.set_column_encoding("b".into(), Encoding::DELTA_BYTE_ARRAY),
         };
         let mut writer =
             ArrowWriter::try_new(Vec::new(), batches[0].schema(), Some(properties.build()))?;
@@ -103,8 +127,8 @@ pub async fn report(corpus: &Corpus, wanted: impl Fn(&str) -> bool, has_gpu: boo
             if let [scan, pages, _, _, gpu] = speeds[..] {
                 print!(" {:.1} | {:.1} |", gpu / scan, gpu / pages);
                 let seconds = (0..RUNS).map(|_| reading_seconds(folder.path())).collect();
-                match files {
-                    Files::Fetched => print!(" |"),
+                match files.1 {
+                    Shape::Fetched => print!(" |"),
                     _ => print!(" {:.1} |", bytes / median(seconds) / 1e9),
                 }
             }
@@ -141,7 +165,7 @@ async fn store(
         let write = |(number, batches): (usize, Vec<_>)| {
             scope.spawn(move || {
                 let (name, bytes) = (format!("{number}.parquet"), files.write(&batches)?);
-                if files != Files::Fetched {
+                if files.1 != Shape::Fetched {
                     fs::write(folder.path().join(&name), &bytes)?;
                 }
                 Ok((name, bytes))
@@ -153,7 +177,7 @@ async fn store(
     let stored_bytes: usize = written.iter().map(|(_, bytes)| bytes.len()).sum();
 
     let (ctx, mut url) = (SessionContext::new(), format!("{}/", folder.path().display()));
-    if files == Files::Fetched {
+    if files.1 == Shape::Fetched {
         let store = InMemory::new();
         for (name, bytes) in written {
             store.put(&name.into(), bytes.into()).await?;

@@ -23,6 +23,10 @@ impl PagedScan {
         Ok(None)
     }
 
+    pub fn first_alike(&self, _: usize) -> usize {
+        match *self {}
+    }
+
     pub fn obstacle(&self, _: usize) -> Option<String> {
         match *self {}
     }

@@ -3,21 +3,21 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use bytefusion_kernels::pages::{Dictionary, Page, corrupt};
-use datafusion::arrow::datatypes::Field;
+use bytefusion_kernels::pages::{Dictionary, Header, Leaf, Page, corrupt};
 use datafusion::common::exec_datafusion_err;
 use datafusion::error::{DataFusionError, Result};
-use datafusion::parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData};
+use datafusion::parquet::file::metadata::ParquetMetaData;
 use datafusion::parquet::file::page_index::offset_index::PageLocation;
 
-use super::header::{self, Header};
+use super::footer;
+use super::leaves::LeafColumn;
 use super::storage::Fetcher;
 
 /// How much is read for a header, until it parses. Statistics can make it as long as two values.
 const HEAD_BYTES: [u64; 4] = [256, 16 << 10, 1 << 20, 16 << 20];
 
 pub(super) struct Chunk {
-    metadata: ColumnChunkMetaData,
+    leaf: Leaf,
     /// The offset index, or nothing.
     locations: Vec<PageLocation>,
     /// The addresses of all its rows.
@@ -39,20 +39,16 @@ impl Chunk {
     pub fn new(
         footer: &ParquetMetaData,
         group: usize,
-        column: &Field,
+        column: &LeafColumn,
         rows: Range<u64>,
     ) -> Option<Self> {
-        let leaf = header::leaf(footer, column)?;
-        let metadata =
-            Some(footer.row_group(group).column(leaf)).filter(|c| header::obstacle(c).is_none())?;
-        let start = metadata.dictionary_page_offset().unwrap_or(metadata.data_page_offset());
-        let (start, bytes) =
-            (u64::try_from(start).ok()?, u64::try_from(metadata.compressed_size()).ok()?);
-        let index = footer.offset_index().and_then(|index| index.get(group)?.get(leaf));
+        let place = footer::place_of(footer, column).ok()?;
+        let metadata = footer.row_group(group).column(place);
+        let index = footer.offset_index().and_then(|index| index.get(group)?.get(place));
         Some(Self {
-            metadata: metadata.clone(),
+            leaf: footer::leaf(metadata).ok()?,
             locations: index.map(|index| index.page_locations().clone()).unwrap_or_default(),
-            rest: start..start + bytes,
+            rest: footer::bytes_of(metadata)?,
             first: rows.start,
             rows,
             current: None,
@@ -72,7 +68,7 @@ impl Chunk {
                 Some(header) => Some(header),
                 None => self.read_header(fetcher, fetched_bytes).await?,
             };
-            let Some(header) = header.filter(|header| header.is_supported(&self.metadata)) else {
+            let Some(header) = header.filter(|header| header.is_supported(self.leaf)) else {
                 return Ok(None);
             };
             if address < self.first + header.rows() {
@@ -90,8 +86,7 @@ impl Chunk {
             let Some((header, read)) = &mut self.dictionary else { return Ok(None) };
             if read.is_none() {
                 let storage = fetcher.covering(header.body.clone(), 0, fetched_bytes).await?;
-                *read =
-                    Some(header.dictionary(&self.metadata, storage).map_err(page_error)?.into());
+                *read = Some(header.dictionary(self.leaf, storage).map_err(page_error)?.into());
             }
             dictionary = read.clone();
         }
@@ -101,7 +96,7 @@ impl Chunk {
             let cause = "it has more rows than are left in its row group";
             return Err(page_error(corrupt(storage.as_ref(), header.body.start, cause)));
         }
-        let page = header.page(&self.metadata, storage, dictionary).map_err(page_error)?;
+        let page = header.page(self.leaf, storage, dictionary).map_err(page_error)?;
         Ok(Some((rows, page)))
     }
 
@@ -130,8 +125,8 @@ impl Chunk {
             storage.read(start, &mut head).map_err(|error| {
                 exec_datafusion_err!("{storage}: cannot read the page at byte {start}: {error}")
             })?;
-            if let Some(header) = Header::parse(&self.metadata, start..end, head.into()) {
-                return Ok(Some(header));
+            if let Some(header) = Header::parse(&head, start) {
+                return Ok(Some(header).filter(|header| header.body.end <= end));
             }
         }
         Ok(None)

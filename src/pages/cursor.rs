@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use bytefusion_kernels::pages::Page;
 use datafusion::arrow::array::ArrayRef;
-use datafusion::arrow::datatypes::{DataType, Field};
+use datafusion::arrow::datatypes::DataType;
 use datafusion::common::{exec_err, internal_datafusion_err};
 use datafusion::datasource::listing::PartitionedFile;
 use datafusion::datasource::physical_plan::parquet::ParquetAccessPlan;
@@ -15,12 +15,16 @@ use datafusion::parquet::file::metadata::ParquetMetaData;
 use datafusion::physical_plan::metrics::{Count, ExecutionPlanMetricsSet};
 
 use super::chunk::Chunk;
+use super::leaves::LeafColumn;
 use super::ordinary::Ordinary;
 use super::storage::Fetcher;
-use super::{PagedColumn, address, header};
+use super::{PagedColumn, address, footer};
 
 /// A larger page is left to the scan if many windows would each have to decompress it.
 const SHARED_PAGE_BYTES: usize = 4 << 20;
+
+/// Large results could fill any memory in a full window, so theirs have this many batches.
+const BATCHES_OF_LARGE_RESULTS: usize = 2;
 
 /// Consecutive rows of the column.
 pub(super) enum Part {
@@ -35,8 +39,8 @@ pub(super) struct Cursor {
     file: Option<OpenFile>,
     /// What has been fetched into memory since this was last cleared.
     pub fetched_bytes: usize,
-    /// The most rows of any window, if their results are large.
-    pub row_limit: Option<usize>,
+    /// Whether the size of a page says little about that of its rows' results.
+    has_large_results: bool,
 }
 
 struct OpenFile {
@@ -59,13 +63,26 @@ impl Cursor {
         column: Arc<PagedColumn>,
         context: Arc<TaskContext>,
         ordinary_row_groups: Count,
-        row_limit: Option<usize>,
+        has_large_results: bool,
     ) -> Self {
-        Self { column, context, ordinary_row_groups, file: None, fetched_bytes: 0, row_limit }
+        Self {
+            column,
+            context,
+            ordinary_row_groups,
+            file: None,
+            fetched_bytes: 0,
+            has_large_results,
+        }
+    }
+
+    /// The most rows of a window, if its results may be large.
+    pub fn row_limit(&self) -> Option<usize> {
+        let batch_rows = self.context.session_config().batch_size();
+        self.has_large_results.then_some(BATCHES_OF_LARGE_RESULTS * batch_rows)
     }
 
     pub fn data_type(&self) -> &DataType {
-        self.column.field.data_type()
+        self.column.leaf.field.data_type()
     }
 
     /// The part that has this row, and the addresses of all its rows.
@@ -75,15 +92,20 @@ impl Cursor {
             Some(open) => open,
             None => self.open(place, first).await?,
         };
+        let shared_rows = 2 * BATCHES_OF_LARGE_RESULTS * self.context.session_config().batch_size();
         let open = self.file.insert(open);
-        open.enter_group(address, &self.column.field)?;
+        open.enter_group(address, &self.column.leaf)?;
         if let Some(Reading::Pages(chunk)) = &mut open.reading
             && let Some((rows, page)) =
                 chunk.seek(address, &mut open.fetcher, &mut self.fetched_bytes).await?
-            && (page.block.decoded_bytes() <= SHARED_PAGE_BYTES
-                || self.row_limit.is_none_or(|limit| rows.end - rows.start <= 2 * limit as u64))
         {
-            return Ok((rows, Part::Page(page.into())));
+            self.has_large_results |= page.has_prefixes();
+            if !self.has_large_results
+                || page.block.decoded_bytes() <= SHARED_PAGE_BYTES
+                || rows.end - rows.start <= shared_rows as u64
+            {
+                return Ok((rows, Part::Page(page.into())));
+            }
         }
 
         let mut ordinary = match open.reading.take() {
@@ -103,23 +125,23 @@ impl Cursor {
     }
 
     async fn open(&mut self, place: usize, first: u64) -> Result<OpenFile> {
-        let PagedColumn { scan, field, .. } = self.column.as_ref();
+        let PagedColumn { scan, leaf, .. } = self.column.as_ref();
         let file = scan.files().nth(place).cloned();
         let file = file.ok_or_else(|| internal_datafusion_err!("the scan has no file {place}"))?;
         let (hint, metrics) = (file.metadata_size_hint, ExecutionPlanMetricsSet::new());
         let reader = scan.readers.create_reader(0, file.clone(), hint, &metrics)?;
         let url = &scan.config.object_store_url;
-        let name = format!("column '{}' of {url}{}", field.name(), file.path());
+        let name = format!("column '{}' of {url}{}", leaf.name(), file.path());
         let mut fetcher = Fetcher::new(reader, name.into());
         fetcher.open(&self.context.runtime_env(), url, &file.object_meta).await;
-        let footer = header::footer(fetcher.reader.as_mut()).await?;
+        let footer = footer::read(fetcher.reader.as_mut()).await?;
         Ok(OpenFile { file, first, fetcher, footer, group: (0, first..first), reading: None })
     }
 }
 
 impl OpenFile {
     /// Starts on the row group of `address`, unless it is in that and has not passed the row.
-    fn enter_group(&mut self, address: u64, column: &Field) -> Result<()> {
+    fn enter_group(&mut self, address: u64, column: &LeafColumn) -> Result<()> {
         let reached = self.reading.as_ref().map(|reading| match reading {
             Reading::Pages(chunk) => chunk.first,
             Reading::Ordinary(ordinary) => ordinary.rows.start,

@@ -6,16 +6,18 @@
 //! finds those pages, and the kernels decompress them.
 
 mod address;
+mod checksums;
 mod chunk;
 mod cursor;
-mod header;
+mod footer;
+mod leaves;
 mod ordinary;
 mod storage;
 mod windows;
 
 use std::sync::Arc;
 
-use datafusion::arrow::datatypes::FieldRef;
+use datafusion::arrow::datatypes::Schema;
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::internal_datafusion_err;
 use datafusion::datasource::listing::PartitionedFile;
@@ -27,9 +29,8 @@ use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::parquet::file::metadata::ParquetMetaData;
 use datafusion::physical_expr::PhysicalExprRef as Expr;
-use datafusion::physical_expr::expressions::{CastExpr, Column};
+use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr::projection::{ProjectionExpr, ProjectionExprs};
-use datafusion::physical_expr::utils::collect_columns;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::metrics::{Count, ExecutionPlanMetricsSet};
 use futures::stream::{self, BoxStream};
@@ -37,8 +38,10 @@ use futures::{FutureExt, StreamExt};
 
 use crate::pipeline::Morsel;
 use crate::session::SessionOptions;
+pub use checksums::PageChecksums;
 use cursor::Cursor;
-use windows::{BATCHES_OF_LARGE_RESULTS, Windows};
+use leaves::{LeafColumn, path_of};
+use windows::Windows;
 
 type Plan = Arc<dyn ExecutionPlan>;
 
@@ -59,7 +62,7 @@ struct PagedColumn {
     scan: PagedScan,
     /// Its place among the scan's results.
     index: usize,
-    field: FieldRef,
+    leaf: LeafColumn,
 }
 
 /// Those that a pipeline reads from their pages. There is at least one.
@@ -68,7 +71,7 @@ pub(crate) struct PagedColumns(Vec<Arc<PagedColumn>>);
 
 impl PagedColumns {
     pub fn names(&self) -> Vec<String> {
-        self.0.iter().map(|column| column.field.name().clone()).collect()
+        self.0.iter().map(|column| column.leaf.name()).collect()
     }
 
     /// The rows of `input` with the pages at their addresses, in morsels for any of `threads()`.
@@ -80,14 +83,12 @@ impl PagedColumns {
         has_large_results: bool,
         threads: impl Fn() -> usize + Send + 'static,
     ) -> BoxStream<'static, Result<Morsel>> {
-        let row_limit = has_large_results
-            .then(|| BATCHES_OF_LARGE_RESULTS * context.session_config().batch_size());
         let cursor = |column: &Arc<PagedColumn>| {
             Cursor::new(
                 Arc::clone(column),
                 Arc::clone(&context),
                 ordinary_row_groups.clone(),
-                row_limit,
+                has_large_results,
             )
         };
         let windows = Windows::new(input, self.0[0].index, self.0.iter().map(cursor).collect());
@@ -122,7 +123,7 @@ impl PagedScan {
     /// read show it.
     pub fn obstacle(&self, index: usize) -> Option<String> {
         let crypto = &self.source.table_parquet_options().crypto;
-        let field = match self.field(index) {
+        let field = match self.leaf(index) {
             _ if !self.is_turned_on => Err("parquet_pages is off"),
             _ if crypto.file_decryption.is_some() || crypto.factory_id.is_some() => {
                 Err("the table is encrypted")
@@ -146,12 +147,10 @@ impl PagedScan {
             if address::cost_too_much(&footer) {
                 return Some("a file has hundreds of tiny row groups".into());
             }
-            let leaf = header::leaf(&footer, field);
+            let place = footer::place_of(&footer, &field);
             for group in footer.row_groups() {
-                let other_type =
-                    || Some("the files store it in another type, or not at all".into());
-                let obstacle =
-                    leaf.map_or_else(other_type, |leaf| header::obstacle(group.column(leaf)));
+                let leaf = place.and_then(|place| footer::leaf(group.column(place)));
+                let obstacle = leaf.err().map(String::from);
                 has_pages |= obstacle.is_none();
                 first_obstacle = first_obstacle.or(obstacle);
             }
@@ -163,23 +162,37 @@ impl PagedScan {
         self.source.projection().map_or(&[], AsRef::as_ref)
     }
 
-    /// The column of the files that the result at `index` is.
-    fn field(&self, index: usize) -> Result<&FieldRef, &'static str> {
-        // Lifting calls out of a scan leaves a cast that changes nothing on their column.
-        let expr = &self.results().get(index).ok_or("the scan has no projection")?.expr;
-        let cast = expr.downcast_ref::<CastExpr>();
-        let column = cast.map_or(expr, CastExpr::expr).downcast_ref::<Column>();
-        let fields = self.source.table_schema().file_schema().fields();
-        let field = column.and_then(|column| fields.get(column.index()));
-        let field = field.filter(|field| cast.is_none_or(|to| to.cast_type() == field.data_type()));
-        let field = field.ok_or("it is no top-level column of the files")?;
+    fn file_schema(&self) -> &Schema {
+        self.source.table_schema().file_schema()
+    }
 
+    /// The first result that is the same column as that at `index`. DataFusion extracts a field once for
+    /// each of its uses.
+    pub fn first_alike(&self, index: usize) -> usize {
+        let results = self.results();
+        let own = results.get(index).map(|result| &result.expr);
+        let field = own.filter(|own| path_of(own, self.file_schema()).is_some());
+        field.and_then(|own| results.iter().position(|result| &result.expr == own)).unwrap_or(index)
+    }
+
+    /// The column of the files that the result at `index` is.
+    fn leaf(&self, index: usize) -> Result<LeafColumn, &'static str> {
+        let expr = &self.results().get(index).ok_or("the scan has no projection")?.expr;
+        let leaf = LeafColumn::of(expr, self.file_schema()).ok_or("the scan computes it")?;
         let filters_rows = self.source.table_parquet_options().global.pushdown_filters;
         let filter = self.source.filter().filter(|_| filters_rows);
-        let all = self.results().iter().map(|result| &result.expr).chain(&filter);
-        match all.flat_map(collect_columns).filter(|used| used.name() == field.name()).count() {
-            1 => Ok(field),
-            _ => Err("the scan decodes it anyway, for another result or for pushdown_filters"),
+        let others = self
+            .results()
+            .iter()
+            .enumerate()
+            .filter(|&(other, _)| self.first_alike(other) != index);
+        match others
+            .map(|(_, result)| &result.expr)
+            .chain(&filter)
+            .any(|expr| leaf.is_read_by(expr, self.file_schema()))
+        {
+            true => Err("the scan decodes it anyway, for another result or for pushdown_filters"),
+            false => Ok(leaf),
         }
     }
 
@@ -188,7 +201,7 @@ impl PagedScan {
         file.statistics.as_ref()?;
         let metrics = ExecutionPlanMetricsSet::new();
         let mut reader = self.readers.create_reader(0, file.clone(), None, &metrics).ok()?;
-        header::footer(reader.as_mut()).now_or_never()?.ok()
+        footer::read(reader.as_mut()).now_or_never()?.ok()
     }
 
     /// A file that partitions share is listed for each.
@@ -201,7 +214,8 @@ impl PagedScan {
         let address = address::expression(self.files(), &Arc::new(options.clone()))?;
         let result = |(index, result): (usize, &ProjectionExpr)| {
             let kept: Expr = Arc::new(Column::new(&result.alias, index));
-            let expr = if paged.contains(&index) { Arc::clone(&address) } else { kept };
+            let expr =
+                if paged.contains(&self.first_alike(index)) { Arc::clone(&address) } else { kept };
             ProjectionExpr::new(expr, &result.alias)
         };
         let readers = Arc::new(address::Renumbering(Arc::clone(&self.readers)));
@@ -227,8 +241,8 @@ impl PagedScan {
     /// The results at these places, which have no obstacle.
     pub fn columns(self, paged: &[usize]) -> PagedColumns {
         let column = |&index: &usize| {
-            let field = Arc::clone(self.field(index).expect("it has no obstacle"));
-            Arc::new(PagedColumn { scan: self.clone(), index, field })
+            let leaf = self.leaf(index).expect("it has no obstacle");
+            Arc::new(PagedColumn { scan: self.clone(), index, leaf })
         };
         PagedColumns(paged.iter().map(column).collect())
     }

@@ -16,7 +16,7 @@ use datafusion::physical_expr::expressions::lit;
 use datafusion::physical_expr::projection::ProjectionExprs;
 use futures::{FutureExt, TryStreamExt};
 
-use super::PagedColumn;
+use super::{PagedColumn, checksums};
 
 pub(super) struct Ordinary {
     batches: SendableRecordBatchStream,
@@ -45,6 +45,7 @@ impl Ordinary {
         let whole = whole.with_extension(plan);
 
         let source = scan.source.with_predicate(lit(true)).with_pushdown_filters(false);
+        let source = checksums::verifying(source, &scan.config.object_store_url);
         let only = ProjectionExprs::from_indices(&[*index], &*scan.config.projected_schema()?);
         let mut config = scan.projected(&source, &only)?;
         (config.file_groups, config.limit) = (vec![FileGroup::new(vec![whole])], None);

@@ -24,9 +24,6 @@ const FIRST_WINDOW_BYTES: usize = 2 << 20;
 /// All its results are held at once.
 const WINDOW_ROWS: usize = 128 << 10;
 
-/// Large results could fill any memory that way, so their windows have this many batches.
-pub(super) const BATCHES_OF_LARGE_RESULTS: usize = 2;
-
 /// A page that windows share is decompressed for each. So a large one may have a row for this many
 /// of its bytes in one window, however many that makes.
 const BYTES_PER_EXTRA_ROW: usize = 64;
@@ -63,6 +60,7 @@ struct OpenColumn {
     page_bytes: usize,
     most_bytes: usize,
     row_limit: Option<usize>,
+    extra_rows: usize,
     /// That of the last page. It counts only once the window is past it, or else a large one would
     /// end every window at once.
     dictionary: Option<Arc<Dictionary>>,
@@ -88,7 +86,7 @@ impl Windows {
         };
         let begin = |cursor: &mut Cursor| {
             cursor.fetched_bytes = 0;
-            OpenColumn { most_bytes, row_limit: cursor.row_limit, ..OpenColumn::default() }
+            OpenColumn { most_bytes, ..OpenColumn::default() }
         };
         let mut open =
             Open { columns: self.cursors.iter_mut().map(begin).collect(), ..Open::default() };
@@ -144,7 +142,9 @@ impl Windows {
                     if column.is_full() || cursor.fetched_bytes >= HELD_BYTES && open.rows > 0 {
                         return Ok(());
                     }
-                    match cursor.seek(address).await? {
+                    let found = cursor.seek(address).await?;
+                    column.row_limit = cursor.row_limit();
+                    match found {
                         (_, Part::Decoded(_)) if open.rows > 0 => return Ok(()),
                         (rows, _) if column.would_cut(address..rows.end) => return Ok(()),
                         (rows, part) => column.begin(rows, part),
@@ -185,7 +185,7 @@ impl OpenColumn {
     }
 
     fn usual_rows(&self) -> usize {
-        self.row_limit.unwrap_or(WINDOW_ROWS)
+        self.row_limit.unwrap_or(WINDOW_ROWS.max(self.extra_rows))
     }
 
     /// Whether these rows of a page had better start the next window, than be decompressed for both.
@@ -223,13 +223,16 @@ impl OpenColumn {
         let last = std::mem::replace(&mut self.dictionary, dictionary.clone());
         let is_past = |last: &Arc<_>| dictionary.as_ref().is_none_or(|new| !Arc::ptr_eq(new, last));
         self.page_bytes += last.filter(is_past).map_or(0, |last| last.bytes());
+        // A dictionary too is decompressed for each window that uses it.
+        if let Some(values) = dictionary {
+            self.most_bytes = self.most_bytes.max(values.bytes());
+            self.extra_rows = self.extra_rows.max(values.bytes() / BYTES_PER_EXTRA_ROW);
+        }
         let rows_left = self.usual_rows() - self.rows;
         match dictionary {
             None if self.row_limit.is_some() => rows_left,
             None => rows_left.max(block.decoded_bytes() / BYTES_PER_EXTRA_ROW),
-            Some(values) => {
-                rows_left.min(self.most_bytes.max(values.bytes()) / values.entry_bytes())
-            }
+            Some(values) => rows_left.min(self.most_bytes / values.entry_bytes()),
         }
     }
 

@@ -16,6 +16,7 @@ use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::error::Result;
 use datafusion::execution::TaskContext;
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::metrics::MetricsSet;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, displayable};
 use datafusion::prelude::SessionConfig;
@@ -53,7 +54,7 @@ fn optimized(
     // A task has a core for each of its partitions, and no more to spread over.
     let mut options = ConfigOptions::clone(config.options());
     options.execution.target_partitions = plan.output_partitioning().partition_count().max(1);
-    hosting::optimized(plan, &options)
+    hosting::PageChecksums.optimize(hosting::optimized(plan, &options)?, &options)
 }
 
 /// The names of the nodes that have metrics, in the order in which Ballista reports those.

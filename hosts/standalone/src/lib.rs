@@ -65,6 +65,7 @@ pub fn session(
         .with_table_factory("CSV".into(), Arc::new(file_tables::CsvTables))
         .with_bytefusion(settings)
         .with_analyzer_rule(Arc::new(OpaqueGroupingKeys))
+        .with_physical_optimizer_rule(Arc::new(bytefusion::hosting::PageChecksums))
         .with_physical_optimizer_rule(Arc::new(AllOrNothing));
     let ctx = SessionContext::new_with_state(state.build());
     ctx.register_udtf("parquet_metadata", Arc::new(ParquetMetadataFunc {}));

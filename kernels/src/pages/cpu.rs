@@ -7,7 +7,9 @@ use arrow_array::ArrayRef;
 use arrow_buffer::NullBufferBuilder;
 
 use super::Pages;
-use super::page::{LENGTH_BYTES, NOTHING, Page, PlainValues};
+use super::block::Scratch;
+use super::delta::{self, Entry};
+use super::page::{LENGTH_BYTES, NOTHING, Page, PlainValues, Values};
 use crate::column::{bytes_array, grow};
 use crate::{Error, Result};
 
@@ -49,13 +51,15 @@ pub(crate) struct Reader<'a> {
     picks: std::vec::IntoIter<u32>,
     /// Its block and the bounds of its values, unless it has a dictionary.
     plain: (Vec<u8>, Vec<u32>),
-    scratch: Vec<u8>,
+    /// These stand for the bounds in a page with a delta encoding.
+    entries: Option<Vec<Entry>>,
+    scratch: Scratch,
 }
 
 impl<'a> Reader<'a> {
     pub fn new(pages: &'a Pages, rows: Range<usize>) -> Self {
         let (picks, plain, scratch) = Default::default();
-        Self { pages, rest: rows, page: None, picks, plain, scratch }
+        Self { pages, rest: rows, page: None, entries: None, picks, plain, scratch }
     }
 
     /// About how many bytes are left.
@@ -76,12 +80,26 @@ impl<'a> Reader<'a> {
             let (decoded, bounds) = dictionary.unwrap_or(&self.plain);
             while let Some(&pick) = self.picks.as_slice().first().filter(|_| self.rest.start < end)
             {
-                let value = &decoded[place(bounds, pick)];
-                if packed.data.len() + value.len() > most_bytes && !packed.nulls.is_empty() {
+                let entries = self.entries.as_deref().filter(|_| pick != NOTHING);
+                let length = entries.map_or_else(
+                    || place(bounds, pick).len(),
+                    |entries| entries[pick as usize].length(),
+                );
+                let start = packed.data.len();
+                if start + length > most_bytes && !packed.nulls.is_empty() {
                     break 'pages;
                 }
-                grow(&mut packed.data, value.len())?;
-                packed.data.extend_from_slice(value);
+                grow(&mut packed.data, length)?;
+                match entries.map(|entries| (entries, entries[pick as usize])) {
+                    None => packed.data.extend_from_slice(&decoded[place(bounds, pick)]),
+                    Some((entries, Entry { start: suffix, prefix, parent, .. })) => {
+                        packed.data.resize(start + prefix as usize, 0);
+                        delta::write(entries, parent as usize, decoded, &mut packed.data[start..]);
+                        packed.data.extend_from_slice(
+                            &decoded[suffix as usize..][..length - prefix as usize],
+                        );
+                    }
+                }
                 packed.offsets.push(packed.data.len() as u64);
                 packed.nulls.append(pick != NOTHING);
                 self.picks.next();
@@ -94,15 +112,19 @@ impl<'a> Reader<'a> {
     fn open_page(&mut self) -> Result<()> {
         let index = self.pages.covering(self.rest.clone()).start;
         let page = *self.page.insert(&self.pages.list[index]);
-        let (values, mut picks) = page.picks()?;
+        page.block.decode_into(&mut self.scratch, &mut self.plain.0)?;
+        let (values, mut picks) = page.picks_of_whole(&self.plain.0)?;
         picks.drain(..self.rest.start - self.pages.rows[index]);
-        self.picks = picks.into_iter();
-        if page.dictionary.as_ref().is_none_or(|dictionary| dictionary.decoded.get().is_none()) {
-            values.block.decode_into(&mut self.scratch, &mut self.plain.0)?;
-            split(values, &self.plain.0, &mut self.plain.1)?;
-            page.dictionary
-                .iter()
-                .for_each(|dictionary| drop(dictionary.decoded.set(take(&mut self.plain))));
+        (self.picks, self.entries) = (picks.into_iter(), None);
+        match (values, &page.dictionary) {
+            (Values::Delta(entries), _) => self.entries = Some(entries),
+            (Values::Plain(values), None) => split(values, &self.plain.0, &mut self.plain.1)?,
+            (Values::Plain(values), Some(dictionary)) if dictionary.decoded.get().is_none() => {
+                values.block.decode_into(&mut self.scratch, &mut self.plain.0)?;
+                split(values, &self.plain.0, &mut self.plain.1)?;
+                drop(dictionary.decoded.set(take(&mut self.plain)));
+            }
+            _ => {}
         }
         Ok(())
     }

@@ -1,13 +1,17 @@
-//! The pages of a flat BYTE_ARRAY column of a Parquet file, read as a column on either device.
+//! The pages of a BYTE_ARRAY column of a Parquet file that is not repeated, read as a column on either
+//! device.
 //!
-//! The caller has read the page headers. Levels and dictionary indices are small, so the host reads
-//! them for both devices, and learns which value each wanted row *picks*. The values themselves lie
-//! in [`Block`]s, each with its length before it. The device that runs the calls decompresses a
-//! block, follows the lengths, and makes a column of the picked values.
+//! The device that runs the calls decompresses the [`Block`]s in which the values lie. Levels, indices
+//! and delta lengths are small, so the host reads them for both devices, and learns which value each
+//! wanted row *picks*. The device then makes a column of the picked values.
 
 mod block;
+mod blocks_on_gpu;
 pub(crate) mod cpu;
+mod delta;
 pub(crate) mod gpu;
+mod header;
+mod numbers;
 mod page;
 mod runs;
 
@@ -15,8 +19,10 @@ use std::ops::Range;
 
 use arrow_schema::DataType;
 
-pub use block::{Block, Storage, corrupt};
-pub use page::{Dictionary, Levels, Page};
+pub use block::{Block, Codec, Storage, corrupt};
+pub use header::{Header, Leaf};
+pub use page::{Dictionary, Page};
+use page::{Encoding, Levels};
 
 use crate::column::running_total;
 

@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use super::Block;
+use super::delta::{self, Entry, Flaw};
 use super::runs::{Exhausted, Runs};
 use crate::device::cuda_constant;
 use crate::{Error, Result};
@@ -15,14 +16,22 @@ pub(super) const LENGTH_BYTES: usize = cuda_constant(include_str!("pages.cu"), "
 /// What a NULL row picks.
 pub(super) const NOTHING: u32 = u32::MAX;
 
-/// Where a page says which of its rows are NULL.
-pub enum Levels {
-    /// The column is required.
-    Absent,
+/// Where a page says which of its rows are NULL, if any can be.
+pub(super) enum Levels {
     /// Version 1: at the start of its block, after their length.
     Leading,
-    /// Version 2: in a block of their own.
-    Apart(Block),
+    /// Version 2: before its block.
+    Apart(Vec<u8>),
+}
+
+/// How a page without indices holds its values.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Encoding {
+    Plain,
+    /// DELTA_LENGTH_BYTE_ARRAY.
+    Lengths,
+    /// DELTA_BYTE_ARRAY.
+    Prefixes,
 }
 
 /// The dictionary page of a column chunk.
@@ -35,7 +44,7 @@ pub struct Dictionary {
 
 impl Dictionary {
     /// One whose header declares this many entries.
-    pub fn new(block: Block, entries: usize) -> Self {
+    pub(super) fn new(block: Block, entries: usize) -> Self {
         Self { block, entries, decoded: OnceLock::new() }
     }
 
@@ -52,10 +61,12 @@ impl Dictionary {
 
 /// A data page.
 pub struct Page {
-    /// Its PLAIN values, or its indices into the dictionary.
+    /// Its values, or its indices into the dictionary.
     pub block: Block,
-    /// Its definition levels.
-    pub levels: Levels,
+    pub(super) levels: Levels,
+    /// The level of a row that is not NULL.
+    pub(super) max_level: u8,
+    pub(super) encoding: Encoding,
     /// The dictionary, if the page has indices.
     pub dictionary: Option<Arc<Dictionary>>,
     /// The rows to read, ascending and counted from its first.
@@ -68,6 +79,12 @@ pub(super) struct PlainValues<'a> {
     pub block: &'a Block,
     pub start: usize,
     pub count: usize,
+}
+
+/// The values that some rows of a page need.
+pub(super) enum Values<'a> {
+    Plain(PlainValues<'a>),
+    Delta(Vec<Entry>),
 }
 
 impl PlainValues<'_> {
@@ -91,66 +108,117 @@ impl Page {
         }
     }
 
+    /// Whether its values repeat the start of those before, and so can be far larger than it.
+    pub fn has_prefixes(&self) -> bool {
+        self.encoding == Encoding::Prefixes
+    }
+
     pub(super) fn value_block(&self) -> &Block {
         self.dictionary.as_ref().map_or(&self.block, |dictionary| &dictionary.block)
     }
 
-    /// The most that [`PlainValues::count`] can be.
-    pub(super) fn most_values(&self) -> usize {
-        let rows = self.wanted.last().map_or(0, |rows| rows.end);
-        let declared = self.dictionary.as_ref().map_or(rows, |dictionary| dictionary.entries);
-        declared.min(self.value_block().decoded_bytes() / LENGTH_BYTES)
+    fn rows_to_read(&self) -> usize {
+        self.wanted.last().map_or(0, |rows| rows.end)
+    }
+
+    /// The most device memory that the places of its values take.
+    pub(super) fn places_bytes(&self) -> usize {
+        let declared =
+            self.dictionary.as_ref().map_or(self.rows_to_read(), |dictionary| dictionary.entries);
+        match self.encoding {
+            Encoding::Plain => {
+                (declared.min(self.value_block().decoded_bytes() / LENGTH_BYTES) + 1)
+                    * size_of::<u32>()
+            }
+            Encoding::Lengths => 0,
+            Encoding::Prefixes => declared * size_of::<Entry>(),
+        }
+    }
+
+    /// How much of its block [`Self::picks`] is likely to need, if it has no indices.
+    pub(super) fn head_bytes(&self) -> usize {
+        let rows = self.rows_to_read();
+        let levels = if matches!(self.levels, Levels::Leading) && self.max_level > 0 {
+            256 + rows / 4
+        } else {
+            0
+        };
+        levels + if self.encoding == Encoding::Plain { 0 } else { 1024 + 3 * rows }
     }
 
     /// The values that the wanted rows need, and for each row the number of its own or [`NOTHING`].
-    pub(super) fn picks(&self) -> Result<(PlainValues<'_>, Vec<u32>)> {
-        let (levels, start) = self.level_bytes()?;
-        let (mut picks, present) = self.present(levels.as_deref())?;
-        let values = match &self.dictionary {
-            None => PlainValues { block: &self.block, start, count: present },
-            Some(dictionary) => {
-                self.look_up(&self.block.decode()?[start..], dictionary.entries, &mut picks)?;
+    /// `head` is the start of its decompressed block, and all of that if it has indices. It is `None`
+    /// if it needs more of the block.
+    pub(super) fn picks(&self, head: &[u8]) -> Result<Option<(Values<'_>, Vec<u32>)>> {
+        let (block, bytes) = (&self.block, self.block.decoded_bytes());
+        let (levels, start) = match &self.levels {
+            _ if self.max_level == 0 => (None, 0),
+            Levels::Apart(levels) => (Some(&levels[..]), 0),
+            Levels::Leading => {
+                let end = LENGTH_BYTES
+                    + head.first_chunk().map_or(0, |&length| u32::from_le_bytes(length) as usize);
+                if end > bytes {
+                    return Err(
+                        block.corrupt(format_args!("its levels need {end} bytes of its {bytes}"))
+                    );
+                }
+                let Some(levels) = head.get(LENGTH_BYTES..end) else { return Ok(None) };
+                (Some(levels), end)
+            }
+        };
+        let (mut picks, count) = self.present(levels)?;
+        let values = match (&self.dictionary, self.encoding) {
+            (Some(dictionary), _) => {
+                self.look_up(&head[start..], dictionary.entries, &mut picks)?;
                 PlainValues { block: &dictionary.block, start: 0, count: dictionary.entries }
+            }
+            (None, Encoding::Plain) => PlainValues { block, start, count },
+            (None, encoding) => {
+                return match delta::entries(
+                    head,
+                    start,
+                    bytes,
+                    count,
+                    encoding == Encoding::Prefixes,
+                ) {
+                    Ok(entries) => Ok(Some((Values::Delta(entries), picks))),
+                    Err(Flaw::CutOff) if head.len() < bytes => Ok(None),
+                    Err(Flaw::CutOff) => Err(block.corrupt("its lengths are cut off")),
+                    Err(Flaw::Invalid(cause)) => Err(block.corrupt(cause)),
+                };
             }
         };
         match values.start + values.count * LENGTH_BYTES <= values.block.decoded_bytes() {
-            true => Ok((values, picks)),
+            true => Ok(Some((Values::Plain(values), picks))),
             false => Err(values.overrun()),
         }
     }
 
-    /// The levels, and where the rest of the block starts.
-    fn level_bytes(&self) -> Result<(Option<Vec<u8>>, usize)> {
-        Ok(match &self.levels {
-            Levels::Absent => (None, 0),
-            Levels::Apart(block) => (Some(block.decode()?), 0),
-            Levels::Leading => {
-                let length: u32 = bytemuck::pod_read_unaligned(&self.block.first(LENGTH_BYTES)?);
-                let end = LENGTH_BYTES + u32::from_le(length) as usize;
-                (Some(self.block.first(end)?.split_off(LENGTH_BYTES)), end)
-            }
-        })
+    /// The same from all of its block.
+    pub(super) fn picks_of_whole(&self, block: &[u8]) -> Result<(Values<'_>, Vec<u32>)> {
+        Ok(self.picks(block)?.expect("there is no more of the block"))
     }
 
     /// Numbers the rows that are not NULL. Returns the number of each wanted row, and how many
     /// there are up to the last of those.
     fn present(&self, levels: Option<&[u8]>) -> Result<(Vec<u32>, usize)> {
         let mut picks = Vec::with_capacity(self.wanted_rows());
-        let mut levels = levels.map(|levels| Runs::new(levels, 1));
+        let full = u32::from(self.max_level);
+        let mut levels = levels.map(|levels| Runs::new(levels, full.ilog2() as usize + 1));
         let (mut row, mut present, mut highest) = (0, 0, 0);
         for rows in &self.wanted {
             for (count, is_wanted) in [(rows.start - row, false), (rows.len(), true)] {
                 let mut visit = |level: u32, repeats: usize| {
-                    match (is_wanted, level) {
+                    match (is_wanted, level == full) {
                         (false, _) => {}
-                        (true, 0) => picks.extend(repeat_n(NOTHING, repeats)),
-                        (true, _) => picks.extend(present as u32..(present + repeats) as u32),
+                        (true, false) => picks.extend(repeat_n(NOTHING, repeats)),
+                        (true, true) => picks.extend(present as u32..(present + repeats) as u32),
                     }
-                    present += repeats * usize::from(level > 0);
+                    present += repeats * usize::from(level == full);
                     highest = highest.max(level);
                 };
                 match &mut levels {
-                    None => visit(1, count),
+                    None => visit(full, count),
                     Some(levels) => levels
                         .take(count, visit)
                         .map_err(|Exhausted| self.block.corrupt("it has fewer levels than rows"))?,
@@ -158,11 +226,11 @@ impl Page {
             }
             row = rows.end;
         }
-        match highest {
-            0 | 1 => Ok((picks, present)),
-            _ => {
-                Err(self.block.corrupt(format_args!("a row of a flat column has level {highest}")))
-            }
+        match highest <= full {
+            true => Ok((picks, present)),
+            false => Err(self
+                .block
+                .corrupt(format_args!("a row has level {highest}, but the most is {full}"))),
         }
     }
 

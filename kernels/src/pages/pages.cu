@@ -1,7 +1,8 @@
 // Finds the values in decompressed Parquet pages.
 //
 // 1. pages_split: a thread block for each page follows the lengths that stand before its values.
-// 2. pages_check_text: once the values are gathered, a warp for each tile counts the bytes that
+// 2. pages_join_prefixes: a team puts each value of DELTA_BYTE_ARRAY together.
+// 3. pages_check_text: once the values are gathered, a warp for each tile counts the bytes that
 //    are part of valid UTF-8.
 
 #include "device/warp.cuh"
@@ -74,6 +75,23 @@ extern "C" __global__ void __launch_bounds__(BLOCK_THREADS) pages_split(const Pl
       if (thread == step) mine = at;
     }
     if (thread < steps) values.bounds[1 + first + thread] = mine - skew;
+  }
+}
+
+// Mirrored in gpu.rs. delta.rs says what a parent is.
+struct Entry {
+  const u8* suffix;
+  u32 prefix, parent;
+};
+
+extern "C" __global__ void pages_join_prefixes(Column joined, const u32* picks, const Entry* entries) {
+  const Team team{};
+  if (team.index >= joined.rows) return;
+  u8* out = joined.data + joined.start(team.index);
+  for (u32 end = joined.value(team.index).length, index = picks[team.index]; end > 0;) {
+    const Entry entry = entries[index];
+    for (u32 at = entry.prefix + team.rank; at < end; at += team.lanes) out[at] = entry.suffix[at - entry.prefix];
+    end = entry.prefix, index = entry.parent;
   }
 }
 

@@ -1,5 +1,7 @@
 //! Parquet's hybrid of repeated and bit-packed runs, in which levels and indices are written.
 
+use super::numbers::{number, packed};
+
 /// A run's header is a varint of at most 32 bits.
 const MAX_HEADER_BYTES: usize = 5;
 
@@ -18,14 +20,6 @@ pub(super) struct Runs<'a> {
 enum Run<'a> {
     Repeated(u32),
     Packed { bytes: &'a [u8], next_bit: usize },
-}
-
-/// The little-endian number in up to eight bytes.
-fn number(bytes: &[u8]) -> u64 {
-    match bytes.first_chunk() {
-        Some(&word) => u64::from_le_bytes(word),
-        None => bytes.iter().rev().fold(0, |number, &byte| number << 8 | u64::from(byte)),
-    }
 }
 
 impl<'a> Runs<'a> {
@@ -49,8 +43,7 @@ impl<'a> Runs<'a> {
             match &mut self.run {
                 Run::Repeated(value) => visit(*value, taken),
                 Run::Packed { bytes, next_bit } => (0..taken).for_each(|_| {
-                    let word = number(&bytes[*next_bit / 8..]) >> (*next_bit % 8);
-                    visit((word & ((1 << self.bits) - 1)) as u32, 1);
+                    visit(packed(bytes, *next_bit, self.bits), 1);
                     *next_bit += self.bits;
                 }),
             }

@@ -5,10 +5,6 @@ use super::cpu::Decoder;
 use super::damage::Damage;
 use super::format::Format;
 use super::gpu::{self, PieceList};
-use super::raw;
-
-/// The most that an element takes for each byte that it gives: one literal byte with a long length.
-const MAX_EXPANSION: usize = 6;
 
 pub(crate) struct RawBlock(Piece);
 
@@ -29,16 +25,6 @@ impl RawBlock {
 
     pub fn decoded_bytes(&self) -> usize {
         self.0.decoded_bytes
-    }
-
-    /// How much of a valid block certainly gives its first `decoded_bytes`.
-    pub fn head_bytes(&self, decoded_bytes: usize) -> usize {
-        self.0.body.end.min(self.0.body.start + MAX_EXPANSION * decoded_bytes)
-    }
-
-    /// What the block's `head` decodes to, as far as it goes or is `wanted`.
-    pub fn decode_head(&self, head: &[u8], wanted: usize) -> Vec<u8> {
-        raw::decode_head(&head[self.0.body.start..], wanted)
     }
 
     /// The most device memory that it takes, besides its input and output.

@@ -58,28 +58,6 @@ pub(super) fn walk_head(
     Ok(())
 }
 
-/// Decodes elements until they give `wanted` bytes, are cut off, or are bad. A literal that is cut
-/// off gives what there is of it.
-pub(super) fn decode_head(mut input: &[u8], wanted: usize) -> Vec<u8> {
-    let mut out = Vec::new();
-    while let Some(&tag) = input.first().filter(|_| out.len() < wanted) {
-        let Ok((element, size)) = element(input) else {
-            let header_bytes = 1 + usize::from(tag >> 2).saturating_sub(59);
-            out.extend(input.get(header_bytes..).filter(|_| tag & 3 == 0).unwrap_or_default());
-            break;
-        };
-        match element {
-            Element::Literal(bytes) => out.extend_from_slice(bytes),
-            Element::Copy { offset, .. } if offset == 0 || offset > out.len() => break,
-            Element::Copy { offset, length } => {
-                (0..length).for_each(|_| out.push(out[out.len() - offset]));
-            }
-        }
-        input = &input[size..];
-    }
-    out
-}
-
 /// The element that opens `input`, and how many bytes it takes there.
 #[inline]
 fn element(input: &[u8]) -> Result<(Element<'_>, usize), Cause> {

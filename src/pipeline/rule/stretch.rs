@@ -96,10 +96,16 @@ impl Stretch {
     }
 
     /// The program, with these inputs as its sources.
-    fn compile(&self, sources: &BTreeSet<usize>) -> Result<(Builder, Option<Aggregate<'_>>)> {
+    fn compile(
+        &self,
+        sources: &BTreeSet<usize>,
+        scan: Option<&PagedScan>,
+    ) -> Result<(Builder, Option<Aggregate<'_>>)> {
         let schema = self.input.schema();
         let mut builder = Builder::new(&schema, sources);
-        let mut scope = Scope { columns: (0..schema.fields().len()).collect(), schema };
+        let columns = (0..schema.fields().len())
+            .map(|index| scan.map_or(index, |scan| scan.first_alike(index)));
+        let mut scope = Scope { columns: columns.collect(), schema };
         for node in &self.nodes {
             let columns = match node.downcast_ref::<FilterExec>() {
                 Some(filter) => {
@@ -144,9 +150,11 @@ impl Stretch {
     /// `None` if there is nothing to gain.
     pub fn replaced(self, config: &ConfigOptions) -> Result<Option<Plan>> {
         let all_inputs = (0..self.input.schema().fields().len()).collect();
-        let sources = self.compile(&all_inputs)?.0.program.sources();
-        let (Builder { mut program, has_repeats, .. }, aggregate) = self.compile(&sources)?;
-        let (calls, scan) = (program.calls(), PagedScan::of(&self.input, config)?);
+        let scan = PagedScan::of(&self.input, config)?;
+        let sources = self.compile(&all_inputs, scan.as_ref())?.0.program.sources();
+        let (Builder { mut program, has_repeats, .. }, aggregate) =
+            self.compile(&sources, scan.as_ref())?;
+        let calls = program.calls();
         let (mut paged, mut unpaged) = (Vec::new(), Vec::new());
         for (&source, scan) in sources.iter().zip(scan.iter().cycle()) {
             match scan.obstacle(source) {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use datafusion::arrow::array::{BinaryArray, RecordBatch};
+use datafusion::parquet::basic::Encoding::DELTA_BYTE_ARRAY;
 use tempfile::TempDir;
 
 use super::{Run, compared, from_pages, in_order, snappy, table, write};
@@ -66,4 +67,26 @@ async fn a_table_that_promises_more_than_its_file_gets_the_outcome_of_the_scan()
         };
         assert_eq!(outcome(true).await, outcome(false).await, "{column}");
     }
+}
+
+#[tokio::test]
+async fn values_that_share_prefixes_come_in_windows_of_two_batches() {
+    let folder = TempDir::new().unwrap();
+    let properties =
+        snappy().set_dictionary_enabled(false).set_column_encoding("b".into(), DELTA_BYTE_ARRAY);
+    let (ctx, file) =
+        (in_order(), write(folder.path().join("t.parquet"), &numbers(3000, 1000), properties));
+    query(&ctx, "SET datafusion.execution.batch_size = 100").await;
+    let run = from_pages(&ctx, &format!("SELECT b FROM {file} WHERE entropy(b) > 0")).await;
+    assert_eq!(run.count("pages"), 15);
+}
+
+#[tokio::test]
+async fn the_pages_of_one_large_dictionary_are_in_one_window() {
+    let folder = TempDir::new().unwrap();
+    let properties = snappy().set_dictionary_page_size_limit(1 << 30);
+    let file = write(folder.path().join("t.parquet"), &numbers(150_000, 64), properties);
+    let ctx = in_order();
+    Run::of(&ctx, &format!("SELECT entropy(b) FROM {file}"), true).await.unwrap();
+    assert_eq!(lines(&ctx, "SELECT sum(calls) FROM bytefusion_stats()").await, ["1"]);
 }

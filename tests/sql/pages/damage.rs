@@ -13,11 +13,11 @@ use datafusion::parquet::file::properties::{
 use proptest::prelude::*;
 use tempfile::TempDir;
 
-use super::{Run, encode, in_order, snappy, table};
+use super::{ENCODINGS, Run, codecs, encode, in_order, snappy, table};
 use crate::columns::{Random, seeded};
 
 /// Where the pages of `b` are.
-fn chunk(file: &[u8]) -> Range<usize> {
+pub fn chunk(file: &[u8]) -> Range<usize> {
     let footer = ParquetMetaDataReader::new().parse_and_finish(&Bytes::from(file.to_vec()));
     let (start, bytes) = footer.unwrap().row_group(0).column(1).byte_range();
     start as usize..(start + bytes) as usize
@@ -142,9 +142,9 @@ fn a_page_that_claims_another_encoding_is_an_error_or_read_as_the_scan_reads_it(
 }
 
 proptest! {
-    #![proptest_config(seeded(64))]
+    #![proptest_config(seeded(160))]
 
-    /// Pages have no checksum, so much damage just gives other values.
+    /// These pages have no checksum, so much damage just gives other values.
     #[test]
     fn mutated_pages_are_an_error_or_read_as_the_scan_reads_them(seed: u64) {
         let mut random = Random(seed);
@@ -158,7 +158,8 @@ proptest! {
             0 => Arc::new(BinaryArray::from_iter(rows)),
             _ => Arc::new(StringArray::try_from_binary(BinaryArray::from_iter(rows)).unwrap()),
         };
-        let properties = plain([Compression::SNAPPY, Compression::UNCOMPRESSED][random.below(3) / 2])
+        let properties = plain(codecs()[random.below(9).saturating_sub(2)])
+            .set_column_encoding("b".into(), ENCODINGS[random.below(3)])
             .set_writer_version([WriterVersion::PARQUET_1_0, WriterVersion::PARQUET_2_0][random.below(2)])
             .set_dictionary_enabled(random.below(2) == 0)
             .set_write_batch_size(75)

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use datafusion::arrow::array::{ArrayRef, AsArray, BinaryArray, StringArray};
 use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::{DataType, Float64Type, Int64Type};
-use datafusion::parquet::basic::Compression;
+use datafusion::parquet::basic::{Compression, Encoding};
 use datafusion::parquet::file::properties::{
     EnabledStatistics, WriterPropertiesBuilder, WriterVersion,
 };
@@ -13,15 +13,16 @@ use proptest::prelude::*;
 use proptest::sample::select;
 use tempfile::TempDir;
 
-use super::{from_pages, in_order, snappy, table, write};
+use super::{ENCODINGS, codecs, from_pages, in_order, snappy, table, write};
 use crate::columns::{Random, Rows, assert_close, byte_rows, expected, numbers, rows, seeded};
 use crate::{lines, query, reference};
 
 #[derive(Debug, Clone)]
 struct Options {
-    is_compressed: bool,
+    codec: Compression,
+    encoding: Encoding,
     is_version_2: bool,
-    /// The size at which it gives way to PLAIN pages.
+    /// The size at which it gives way to `encoding`.
     dictionary_bytes: Option<usize>,
     page_rows: usize,
     group_rows: usize,
@@ -32,13 +33,11 @@ impl Options {
     fn properties(&self) -> WriterPropertiesBuilder {
         let pick = |is_first: bool| usize::from(!is_first);
         snappy()
-            .set_compression(
-                [Compression::SNAPPY, Compression::UNCOMPRESSED][pick(self.is_compressed)],
-            )
+            .set_compression(self.codec)
             .set_writer_version(
                 [WriterVersion::PARQUET_2_0, WriterVersion::PARQUET_1_0][pick(self.is_version_2)],
             )
-            .set_column_encoding("b".into(), datafusion::parquet::basic::Encoding::PLAIN)
+            .set_column_encoding("b".into(), self.encoding)
             .set_dictionary_enabled(self.dictionary_bytes.is_some())
             .set_dictionary_page_size_limit(self.dictionary_bytes.unwrap_or(1))
             .set_write_batch_size(self.page_rows.min(64))
@@ -55,14 +54,15 @@ impl Options {
 
 prop_compose! {
     fn options()(
-        is_compressed in proptest::bool::weighted(0.75),
+        codec in select(codecs()),
+        encoding in select(ENCODINGS),
         is_version_2: bool,
         dictionary_bytes in select(&[None, None, Some(200), Some(1 << 20)][..]),
         page_rows in select(&[1, 3, 17, 1000][..]),
         group_rows in select(&[7, 100, 1 << 20][..]),
         has_offset_index: bool,
     ) -> Options {
-        Options { is_compressed, is_version_2, dictionary_bytes, page_rows, group_rows, has_offset_index }
+        Options { codec, encoding, is_version_2, dictionary_bytes, page_rows, group_rows, has_offset_index }
     }
 }
 
@@ -87,7 +87,7 @@ fn binary(rows: &Rows) -> ArrayRef {
 }
 
 proptest! {
-    #![proptest_config(seeded(96))]
+    #![proptest_config(seeded(192))]
 
     #[test]
     fn every_row_comes_back_as_it_was_written(rows in rows(), options in options(), seed: u64) {
@@ -153,18 +153,27 @@ async fn large_chunks_are_read_in_windows() {
         ((0..300_000).map(|row| (row == 5).then(Vec::new)).collect(), huge_pages(), 3),
     ];
     for (case, (rows, properties, least_pages)) in cases.into_iter().enumerate() {
-        let file =
-            write(folder.path().join(format!("{case}.parquet")), &table(binary(&rows)), properties);
-        let run = from_pages(&ctx, &format!("SELECT entropy(b), byte_length(b) FROM {file}")).await;
-        assert!(run.count("pages") >= least_pages, "{case}: {}", run.count("pages"));
+        for (codec, encoding) in ["snappy", "zstd(1)", "lz4"].into_iter().zip(ENCODINGS) {
+            let path = folder.path().join(format!("{case}-{encoding}.parquet"));
+            let properties = properties.clone().set_compression(codec.parse().unwrap());
+            let file = write(
+                path,
+                &table(binary(&rows)),
+                properties.set_column_encoding("b".into(), *encoding),
+            );
+            let run =
+                from_pages(&ctx, &format!("SELECT entropy(b), byte_length(b) FROM {file}")).await;
+            assert!(run.count("pages") >= least_pages, "{file}: {}", run.count("pages"));
+        }
     }
 }
 
 /// Thousands of rows of text in pages of about 100 KB.
-fn wordy(folder: &TempDir, rows: usize) -> String {
+fn wordy(folder: &TempDir, rows: usize, codec: Compression) -> String {
     let mut random = Random(3);
     let rows = BinaryArray::from_iter_values((0..rows).map(|_| random.words(1000)));
     let properties = snappy()
+        .set_compression(codec)
         .set_write_batch_size(100)
         .set_data_page_size_limit(1)
         .set_dictionary_page_size_limit(200_000);
@@ -175,7 +184,10 @@ fn wordy(folder: &TempDir, rows: usize) -> String {
 #[ignore = "needs a GPU"]
 async fn only_compressed_pages_and_results_cross_the_link() {
     let (folder, ctx) = (TempDir::new().unwrap(), in_order());
-    let sql = format!("SELECT entropy(b), encoding_id(b) FROM {}", wordy(&folder, 3000));
+    let sql = format!(
+        "SELECT entropy(b), encoding_id(b) FROM {}",
+        wordy(&folder, 3000, Compression::SNAPPY)
+    );
     query(&ctx, "SET bytefusion.device = gpu").await;
     query(&ctx, &sql).await;
     let totals = "SELECT device, sum(rows), sum(bytes_to_device) BETWEEN 500000 AND 1500000,
@@ -208,9 +220,29 @@ async fn only_compressed_pages_and_results_cross_the_link() {
 
 #[tokio::test]
 #[ignore = "needs a GPU"]
+async fn the_gpu_decompresses_each_codec_within_its_memory() {
+    for codec in codecs().split_off(1) {
+        let (folder, ctx) = (TempDir::new().unwrap(), in_order());
+        let sql = format!("SELECT entropy(b) FROM {}", wordy(&folder, 10_000, codec));
+        query(&ctx, "SET bytefusion.device = gpu").await;
+        query(&ctx, "SET bytefusion.device_memory = '16m'").await;
+        query(&ctx, &sql).await;
+        let totals =
+            "SELECT device, sum(bytes_to_device) < 6000000, sum(bytes_from_device) < 400000
+                      FROM bytefusion_stats() GROUP BY 1";
+        assert_eq!(lines(&ctx, totals).await, ["gpu true true"], "{codec}");
+        from_pages(&ctx, &sql).await;
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs a GPU"]
 async fn pages_fit_a_small_device_memory() {
     let (folder, ctx) = (TempDir::new().unwrap(), in_order());
-    let sql = format!("SELECT entropy(b), sketch_bytes(b) FROM {}", wordy(&folder, 10_000));
+    let sql = format!(
+        "SELECT entropy(b), sketch_bytes(b) FROM {}",
+        wordy(&folder, 10_000, Compression::SNAPPY)
+    );
     query(&ctx, "SET bytefusion.device = gpu").await;
     query(&ctx, "SET bytefusion.device_memory = '4m'").await;
     from_pages(&ctx, &sql).await;
@@ -218,4 +250,17 @@ async fn pages_fit_a_small_device_memory() {
     query(&ctx, "SET bytefusion.device_memory = '256k'").await;
     assert!(super::compared(&ctx, &sql).await.count("redone_morsels") > 0);
     assert_eq!(lines(&ctx, "SELECT DISTINCT device FROM bytefusion_stats()").await, ["gpu"]);
+}
+
+#[tokio::test]
+async fn a_chunk_of_only_nulls_is_read_in_every_codec() {
+    let (folder, ctx, batch) = (TempDir::new().unwrap(), in_order(), table(binary(&vec![None; 9])));
+    for (number, codec) in codecs().into_iter().enumerate() {
+        for version in [WriterVersion::PARQUET_1_0, WriterVersion::PARQUET_2_0] {
+            let path = folder.path().join(format!("{number}-{version:?}.parquet"));
+            let file =
+                write(path, &batch, snappy().set_compression(codec).set_writer_version(version));
+            from_pages(&ctx, &format!("SELECT entropy(b) FROM {file}")).await;
+        }
+    }
 }

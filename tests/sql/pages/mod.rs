@@ -1,10 +1,12 @@
 //! Queries that read Parquet pages, against the same queries through the ordinary scan.
 
 mod bounds;
+mod checksums;
 mod damage;
 mod dictionaries;
 mod generated;
 mod plans;
+mod structs;
 mod writers;
 
 use std::path::Path;
@@ -15,7 +17,7 @@ use datafusion::arrow::compute::concat_batches;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::error::Result;
 use datafusion::parquet::arrow::ArrowWriter;
-use datafusion::parquet::basic::Compression;
+use datafusion::parquet::basic::{Compression, Encoding};
 use datafusion::parquet::file::properties::{WriterProperties, WriterPropertiesBuilder};
 use datafusion::physical_plan::{ExecutionPlan, collect, displayable};
 use datafusion::prelude::{SessionConfig, SessionContext};
@@ -30,6 +32,15 @@ fn in_order() -> SessionContext {
 fn snappy() -> WriterPropertiesBuilder {
     WriterProperties::builder().set_compression(Compression::SNAPPY)
 }
+
+/// Those that pages are read in.
+fn codecs() -> Vec<Compression> {
+    let names = ["uncompressed", "snappy", "zstd(1)", "zstd(9)", "gzip(6)", "lz4", "lz4_raw"];
+    names.map(|name| name.parse().unwrap()).into()
+}
+
+const ENCODINGS: &[Encoding] =
+    &[Encoding::PLAIN, Encoding::DELTA_LENGTH_BYTE_ARRAY, Encoding::DELTA_BYTE_ARRAY];
 
 /// The columns `id` and `b`. That is required unless it has a NULL.
 fn table(b: ArrayRef) -> RecordBatch {

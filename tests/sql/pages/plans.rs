@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, BinaryArray, Int64Array, RecordBatch, StringArray};
 use datafusion::execution::object_store::ObjectStoreUrl;
-use datafusion::parquet::basic::{Compression, Encoding};
+use datafusion::parquet::basic::Compression;
 use datafusion::parquet::file::metadata::{ParquetMetaDataReader, ParquetMetaDataWriter};
 use datafusion::parquet::file::properties::WriterPropertiesBuilder;
 use datafusion::prelude::SessionContext;
@@ -12,7 +12,7 @@ use object_store::ObjectStoreExt;
 use object_store::memory::InMemory;
 use tempfile::TempDir;
 
-use super::{Run, compared, encode, from_pages, in_order, snappy, table, write};
+use super::{ENCODINGS, Run, codecs, compared, encode, from_pages, in_order, snappy, table, write};
 use crate::columns::Random;
 use crate::{error, lines, query, session};
 
@@ -165,30 +165,28 @@ async fn a_call_fails_on_the_rows_that_it_did_before() {
 
 #[tokio::test]
 async fn other_chunks_take_the_ordinary_scan() {
-    let zstd = || paged().set_compression(Compression::ZSTD(Default::default()));
-    let delta = || {
-        paged()
-            .set_dictionary_enabled(false)
-            .set_column_encoding("b".into(), Encoding::DELTA_BYTE_ARRAY)
-    };
+    let brotli = || paged().set_compression(Compression::BROTLI(Default::default()));
     let sql = "SELECT id, entropy(b), byte_slice(b, 2) FROM t WHERE id % 7 > 1";
-    for (other, reason) in [(zstd(), "ZSTD"), (delta(), "DELTA_BYTE_ARRAY")] {
-        let (ctx, _folder) = over_files(in_order(), [other.clone(), other]).await;
-        let run = compared(&ctx, sql).await;
-        assert_eq!(run.paged_columns(), 0);
-        assert!(
-            run.text().contains("no_pages=[b: ") && run.text().contains(reason),
-            "{}",
-            run.text()
-        );
-    }
+    let (ctx, _folder) = over_files(in_order(), [brotli(), brotli()]).await;
+    let text = compared(&ctx, sql).await.text();
+    assert!(text.contains("no_pages=[b: ") && text.contains("Brotli"), "{text}");
 
-    for other in [zstd(), delta()] {
-        let (ctx, _folder) = over_files(in_order(), [paged(), other]).await;
-        query(&ctx, "SET datafusion.execution.batch_size = 64").await;
-        let run = compared(&ctx, sql).await;
-        assert_eq!([run.count("pages"), run.count("ordinary_row_groups")], [20, 4]);
+    let (ctx, _folder) = over_files(in_order(), [paged(), brotli()]).await;
+    query(&ctx, "SET datafusion.execution.batch_size = 64").await;
+    let run = compared(&ctx, sql).await;
+    assert_eq!([run.count("pages"), run.count("ordinary_row_groups")], [20, 4]);
+}
+
+#[tokio::test]
+async fn one_window_may_have_pages_of_every_codec() {
+    let (folder, ctx) = (TempDir::new().unwrap(), in_order());
+    for (part, (codec, encoding)) in (0..).zip(codecs().into_iter().zip(ENCODINGS.iter().cycle())) {
+        let properties = paged().set_compression(codec).set_dictionary_page_size_limit(3000);
+        let properties = properties.set_column_encoding("b".into(), *encoding);
+        write(folder.path().join(format!("{part}.parquet")), &rows(1000 * part), properties);
     }
+    let path = folder.path().display();
+    from_pages(&ctx, &format!("SELECT b, entropy(b), to_utf8(s) FROM '{path}/*.parquet'")).await;
 }
 
 #[tokio::test]

@@ -9,7 +9,7 @@ use crate::columns::{assert_close, numbers};
 
 /// `scripts/parquet_fixtures.py` makes them, and puts what Python finds beside each value.
 #[tokio::test]
-async fn the_files_of_pyarrow_and_duckdb() {
+async fn the_files_of_pyarrow_polars_and_duckdb() {
     let (ctx, mut files) = (in_order(), 0);
     for entry in fs::read_dir("tests/parquet").unwrap() {
         let file = format!("'{}'", entry.unwrap().path().display());
@@ -27,11 +27,29 @@ async fn the_files_of_pyarrow_and_duckdb() {
         }
         files += 1;
     }
-    assert!(files >= 8, "{files}");
+    assert!(files >= 20, "{files}");
+}
+
+#[tokio::test]
+async fn the_files_of_copy() {
+    let (ctx, folder) = (in_order(), tempfile::TempDir::new().unwrap());
+    let codecs = ["snappy", "gzip(6)", "lz4", "lz4_raw", "uncompressed"];
+    let mut options =
+        vec![String::new(), "OPTIONS (writer_version '2.0', dictionary_enabled false)".into()];
+    options.extend(codecs.map(|codec| format!("OPTIONS (compression '{codec}')")));
+    for (case, options) in options.iter().enumerate() {
+        let file = format!("'{}/{case}.parquet'", folder.path().display());
+        let rows =
+            "SELECT b, s, named_struct('b', b) AS r FROM 'tests/parquet/pyarrow-defaults.parquet'";
+        crate::query(&ctx, &format!("COPY ({rows}) TO {file} {options}")).await;
+        let sql = format!("SELECT byte_slice(b, 0), to_utf8(s), entropy(r['b']) FROM {file}");
+        assert_eq!(from_pages(&ctx, &sql).await.paged_columns(), 3);
+    }
 }
 
 mod outside {
     use bytefusion_kernels::is_bytes;
+    use datafusion::arrow::datatypes::DataType;
 
     use super::*;
     use crate::pages::compared;
@@ -41,7 +59,7 @@ mod outside {
     #[ignore = "needs outside data"]
     async fn every_byte_column_of_the_parquet_files() {
         let folder = std::env::var("BYTEFUSION_TEST_DATA").expect("BYTEFUSION_TEST_DATA");
-        let (ctx, mut paged, mut ordinary) = (in_order(), 0, 0);
+        let (ctx, mut paged) = (in_order(), 0);
         for entry in fs::read_dir(format!("{folder}/parquet")).unwrap() {
             let file = format!("'{}'", entry.unwrap().path().display());
             // DataFusion itself cannot read all of them.
@@ -59,9 +77,11 @@ mod outside {
                     [0, 0],
                     "{sql}"
                 );
-                *if run.count("pages") > 0 { &mut paged } else { &mut ordinary } += 1;
+                let is_fixed = matches!(field.data_type(), DataType::FixedSizeBinary(_));
+                assert_eq!(run.count("pages") == 0, is_fixed, "{sql}");
+                paged += usize::from(!is_fixed);
             }
         }
-        assert!(paged >= 25 && ordinary >= 5, "{paged} from pages, {ordinary} not");
+        assert!(paged >= 31, "{paged}");
     }
 }

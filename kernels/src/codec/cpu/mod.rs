@@ -55,8 +55,7 @@ impl<'a> Decoder<'a> {
         }
         // zlib's header is too short to be sure of. Text starts like it, but not with these bytes.
         out.truncate(start);
-        let is_likely =
-            format == Format::Deflate || !(b' '..=b'~').contains(&value[1]);
+        let is_likely = format == Format::Deflate || !(b' '..=b'~').contains(&value[1]);
         let is_limit =
             matches!(&outcome, Err(Error::Data { cause, .. }) if cause.starts_with("too_large"));
         match self.decode_as(value, format, out) {
