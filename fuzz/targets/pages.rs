@@ -78,7 +78,7 @@ impl Storage for File {
 /// A struct in Thrift's compact protocol with these numbers, from field 1 on, and no end yet.
 fn fields(numbers: &[usize]) -> Vec<u8> {
     let field = |&number: &usize| {
-        let digits = (0..5).map(move |place| (2 * number >> (7 * place) & 127) as u8);
+        let digits = (0..5).map(move |place| ((2 * number) >> (7 * place) & 127) as u8);
         [0x15].into_iter().chain(digits.zip([128, 128, 128, 128, 0]).map(|(low, more)| low | more))
     };
     numbers.iter().flat_map(field).collect()

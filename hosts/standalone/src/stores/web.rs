@@ -4,7 +4,7 @@ use std::io;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use futures::stream;
+use futures::{StreamExt, stream};
 use http_body_util::{BodyExt, StreamBody};
 use object_store::client::{
     HttpClient, HttpConnector, HttpError, HttpErrorKind, HttpRequest, HttpResponse,
@@ -70,7 +70,9 @@ impl HttpService for Client {
             Some((frame.unwrap_or_else(|_| Some(Err(stalled(idle))))?, body))
         };
         let response = response.await.map_err(|_| stalled(idle))??;
-        Ok(response.map(|body| HttpResponseBody::new(StreamBody::new(stream::unfold(body, next)))))
+        // object_store asks for more after the end of some responses.
+        let frames = |body| StreamExt::fuse(stream::unfold(body, next));
+        Ok(response.map(|body| HttpResponseBody::new(StreamBody::new(frames(body)))))
     }
 }
 
