@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Draw docs/speed.svg from the benchmark's main table, as docs/performance.md holds it."""
+"""Draw docs/speed.svg from the everyday queries over zstd pages, in docs/performance.md."""
 
 import argparse
 from html import escape
@@ -7,25 +7,24 @@ from pathlib import Path
 
 DOCS = Path(__file__).resolve().parent.parent / "docs"
 
-ROWS = "4 KiB"
-FUNCTIONS = ["entropy", "entropy_agg", "encoding_id", "sketch_bytes", "snappy_decode"]
-FUNCTIONS += ["entropy(snappy_decode)"]
+HEADING = "Over zstd pages"
+TITLE = "GB/s through SQL over zstd Parquet, with reading and transfers"
 COLOURS = {"CPU": "#8b949e", "GPU": "#2da44e"}
 
 WIDTH, LEFT, TOP, BAR, GAP = 640, 170, 44, 14, 12
 
 
 def speeds(markdown: str) -> dict[str, dict[str, float]]:
-    """By function and device."""
+    """By query and device."""
     found: dict[str, dict[str, float]] = {}
     header: list[str] = []
     for line in markdown.splitlines():
         cells = [cell.strip(" `") for cell in line.split("|")[1:-1]]
         header = (header or cells) if cells else []
         row = dict(zip(header, cells, strict=False))
-        if "Host copy" in row and row["Rows"] == ROWS:
-            found[row["Function"]] = {device: float(row[device]) for device in COLOURS}
-    return {function: found[function] for function in FUNCTIONS}
+        if HEADING in row and cells != header and cells[0] != "---":
+            found[row[HEADING]] = {device: float(row[device]) for device in COLOURS}
+    return found
 
 
 def text(x: float, y: float, content: str, style: str = "") -> str:
@@ -41,11 +40,11 @@ def chart(rows: dict[str, dict[str, float]]) -> str:
             ' font-family="sans-serif" font-size="12" fill="#1f2328">'
         ),
         '<rect width="100%" height="100%" rx="6" fill="#ffffff"/>',
-        text(LEFT, 24, f"GB/s through SQL on {ROWS} rows, with transfers", ' font-weight="bold"'),
+        text(LEFT, 24, TITLE, ' font-weight="bold"'),
     ]
     y = TOP
-    for function, row in rows.items():
-        parts.append(text(LEFT - 10, y + BAR + 3, function, ' text-anchor="end"'))
+    for query, row in rows.items():
+        parts.append(text(LEFT - 10, y + BAR + 3, query, ' text-anchor="end"'))
         for device, speed in row.items():
             size = f'width="{speed * scale:.0f}" height="{BAR - 2}"'
             parts.append(f'<rect x="{LEFT}" y="{y}" {size} fill="{COLOURS[device]}"/>')
