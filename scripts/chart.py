@@ -11,7 +11,7 @@ HEADING = "Over zstd pages"
 TITLE = "GB/s through SQL over zstd Parquet, with reading and transfers"
 COLOURS = {"CPU": "#8b949e", "GPU": "#2da44e"}
 
-WIDTH, LEFT, TOP, BAR, GAP = 640, 170, 44, 14, 12
+WIDTH, LEFT, TOP, BAR, GAP = 670, 185, 44, 14, 12
 
 
 def speeds(markdown: str) -> dict[str, dict[str, float]]:
