@@ -7,6 +7,7 @@ Needs no GPU and no CUDA toolkit, only the NVRTC in scripts/requirements.txt.
 import argparse
 import ctypes
 import importlib.metadata
+import re
 import sys
 from pathlib import Path
 
@@ -18,8 +19,11 @@ PTX = KERNELS / "ptx"
 NVRTC_PACKAGE = "nvidia-cuda-nvrtc-cu12"
 NVRTC_VERSION = "12.2.140"
 
+# A file whose kernels only newer cards are given says so with a constant.
+LEAST_CAPABILITY = b"75"
+OWN_CAPABILITY = re.compile(rb"constexpr u32 LEAST_CAPABILITY = (\d+);")
+
 OPTIONS = [
-    b"--gpu-architecture=compute_75",
     b"--std=c++17",
     b"--device-int128",
     # A fused multiply-add rounds once where the CPU rounds twice.
@@ -52,6 +56,8 @@ def read_text(nvrtc: ctypes.CDLL, program: ctypes.c_void_p, what: str) -> bytes:
 def compile_to_ptx(nvrtc: ctypes.CDLL, source: Path) -> bytes:
     """Headers are passed by their relative names, so the checkout's path leaves no trace."""
     headers = sorted(SOURCES.rglob("*.cuh"))
+    own = OWN_CAPABILITY.search(source.read_bytes())
+    options = [b"--gpu-architecture=compute_" + (own[1] if own else LEAST_CAPABILITY), *OPTIONS]
     program = ctypes.c_void_p()
     failed = nvrtc.nvrtcCreateProgram(
         ctypes.byref(program),
@@ -60,7 +66,7 @@ def compile_to_ptx(nvrtc: ctypes.CDLL, source: Path) -> bytes:
         len(headers),
         strings([header.read_bytes() for header in headers]),
         strings([header.relative_to(SOURCES).as_posix().encode() for header in headers]),
-    ) or nvrtc.nvrtcCompileProgram(program, len(OPTIONS), strings(OPTIONS))
+    ) or nvrtc.nvrtcCompileProgram(program, len(options), strings(options))
     log = read_text(nvrtc, program, "ProgramLog").decode().strip()
     if failed or log:
         sys.exit(f"{source.name} does not compile cleanly:\n{log}")

@@ -1,4 +1,4 @@
--- Keeps one genome of each set of near copies. Run this from the repository's root.
+-- Lists each genome with its representative. Run this from the repository's root.
 -- `cargo run --release --example make_genomes` writes the genomes.
 
 CREATE TABLE genomes AS
@@ -6,13 +6,9 @@ SELECT filename AS name, sum(byte_length(sequence)) AS bases, sketch_dna_agg(seq
 FROM read_fasta('sql/genomes')
 GROUP BY filename;
 
--- A genome is redundant if one at 99% identity or more is longer, or as long and first by name.
--- A fragment scores 1 against its genome, so it goes too. In a chain of near copies, a dropped
--- genome's nearest may be dropped as well.
-SELECT name, bases
-FROM genomes g
-WHERE NOT EXISTS (
-    SELECT 1 FROM genomes better
-    WHERE sketch_ani(g.s, better.s) >= 0.99
-      AND (better.bases > g.bases OR better.bases = g.bases AND better.name < g.name))
+-- From the longest down, a genome joins the first representative at 99% identity or more, or else
+-- becomes one. A fragment scores 1 against its genome, so it joins too.
+SELECT name, bases, first_value(name) OVER (PARTITION BY cluster ORDER BY bases DESC, name) AS representative
+FROM (SELECT name, bases, cluster_ani(s, 0.99, 'greedy') OVER (ORDER BY bases DESC, name) AS cluster
+      FROM genomes)
 ORDER BY name;

@@ -3,9 +3,11 @@
 //! DataFusion calls a function on one of the runtime's workers, which serves no socket or timer
 //! until it returns. So a long call first hands the worker's other tasks to another thread.
 
+use datafusion::common::runtime::SpawnedTask;
+use datafusion::error::{DataFusionError, Result};
 use parking_lot::{Condvar, Mutex};
 use tokio::runtime::{Handle, RuntimeFlavor, worker_index};
-use tokio::task::block_in_place;
+use tokio::task::{JoinError, block_in_place};
 
 /// How many long calls are running.
 static RUNNING: Mutex<usize> = Mutex::new(0);
@@ -43,4 +45,19 @@ pub(crate) fn off_the_runtime<T>(work: impl FnOnce() -> T) -> T {
         }),
         None => work(),
     }
+}
+
+/// For an operator, which unlike a function can wait for another thread.
+pub(crate) async fn on_a_thread<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    joined(SpawnedTask::spawn_blocking(work).join().await)
+}
+
+/// The result of a task, whose panic goes on here.
+pub(crate) fn joined<T>(outcome: Result<Result<T>, JoinError>) -> Result<T> {
+    outcome.unwrap_or_else(|error| match error.try_into_panic() {
+        Ok(panic) => std::panic::resume_unwind(panic),
+        Err(error) => Err(DataFusionError::ExecutionJoin(Box::new(error))),
+    })
 }

@@ -27,6 +27,7 @@ mod pages;
 mod pipeline;
 mod plan;
 mod readers;
+mod search_host;
 mod session;
 mod settings;
 mod stats;
@@ -71,6 +72,9 @@ pub fn register(ctx: &SessionContext, settings: Settings) -> Result<()> {
     for function in functions::aggregates() {
         ctx.register_udaf(function);
     }
+    for function in functions::windows() {
+        ctx.register_udwf(function);
+    }
     if !settings.readers {
         let known = ctx.state_ref().read().table_functions().clone();
         let ours = known.iter().filter(|(_, function)| readers::is_reader(function));
@@ -107,6 +111,7 @@ impl WithBytefusion for SessionStateBuilder {
         scalars.extend(functions::scalars().map(Arc::new));
         let aggregates = functions::aggregates().map(Arc::new);
         self.aggregate_functions().get_or_insert_default().extend(aggregates);
+        self.window_functions().get_or_insert_default().extend(functions::windows().map(Arc::new));
         let tables = table_functions(&settings).map(|(name, function)| {
             (name.to_owned(), Arc::new(TableFunction::new(name.to_owned(), function)))
         });

@@ -30,6 +30,9 @@ pub async fn report(wanted: impl Fn(&str) -> bool, has_gpu: bool) -> Result<()> 
     if wanted("bits/hamming join") {
         report_join(has_gpu).await?;
     }
+    if wanted("bits/millions") {
+        report_millions(has_gpu).await?;
+    }
     if wanted("bits/xor_solve_agg") {
         report_solve(has_gpu).await?;
     }
@@ -106,6 +109,21 @@ async fn report_join(has_gpu: bool) -> Result<()> {
             print!(" {speed:.1} |");
         }
         println!();
+    }
+    Ok(())
+}
+
+/// Ten million hashes on 16 cores. All pairs would take minutes there.
+async fn report_millions(has_gpu: bool) -> Result<()> {
+    let rows = 625_000 * cores();
+    println!("\nSeconds for {rows} hashes of 64 bits at distance 3.\n");
+    println!("| Query | CPU | GPU | auto |\n|---|--:|--:|--:|");
+    let session = session(hashes(rows, 8))?;
+    for (name, sql) in [
+        ("self-join", "SELECT a.g, b.g FROM t a JOIN t b ON hamming(a.b, b.b) <= 3"),
+        ("`cluster_hamming`", "SELECT g, cluster_hamming(b, 3) OVER (ORDER BY g) FROM t"),
+    ] {
+        println!("| {name} |{}", session.on_each_device(sql, has_gpu).await?);
     }
     Ok(())
 }

@@ -1,20 +1,25 @@
 //! The similarity join, on the sketches of made-up genomes.
 
+use std::ops::Range;
 use std::sync::Arc;
-use std::thread;
 use std::time::Instant;
 
 use bytefusion::Device;
-use bytefusion_kernels::sketch::{Measure, Parameters, join};
-use bytefusion_kernels::{Executor, Options, Threshold};
-use datafusion::arrow::array::{ArrayRef, BinaryViewArray, Int32Array, RecordBatch};
+use bytefusion_kernels::search::{
+    Criterion, Host, Method, Metric, Search, Threads, Threshold, Want,
+};
+use bytefusion_kernels::sketch::{Measure, Parameters};
+use bytefusion_kernels::{Executor, Options};
+use datafusion::arrow::array::{Array, BinaryViewArray};
 use datafusion::error::Result;
 
 use crate::cores;
 use crate::measure::{RUNS, Session, median};
-use crate::tables::random;
+use crate::tables::{numbered, random};
 
 const SKETCHES: usize = 100_000;
+/// A million on 16 cores.
+const SKETCHES_PER_CORE: usize = 62_500;
 const BUCKETS: usize = 2048;
 const K: i32 = 25;
 
@@ -22,8 +27,8 @@ const SELF_JOIN: &str = "SELECT a.g, b.g FROM t a JOIN t b ON sketch_ani(a.b, b.
 const WITH_ANI: &str =
     "SELECT a.g, b.g, sketch_ani(a.b, b.b) FROM t a JOIN t b ON sketch_ani(a.b, b.b) >= 0.95";
 
-/// The CPU joins the table with this many of its rows.
-const CPU_ROWS: usize = 4000;
+/// A small side has this many of the table's rows.
+const FEW_ROWS: usize = 4000;
 
 /// Genomes in families, in no order. Each is a mutant of its family's ancestor.
 #[derive(Clone, Copy)]
@@ -57,102 +62,95 @@ impl Collection {
         Parameters::dna(K.into(), BUCKETS as i64, 5, 1).unwrap().sketch_with(&registers).unwrap()
     }
 
-    fn partitions(self) -> Vec<Vec<RecordBatch>> {
-        let each = SKETCHES.div_ceil(cores());
-        let batch = move |first: usize, end: usize| {
-            let rows = first..end.min(first + 8192);
-            let sketches = BinaryViewArray::from_iter_values(
-                rows.clone().map(|row| self.sketch(row, SKETCHES)),
-            );
-            let ids = Int32Array::from_iter_values(rows.map(|row| row as i32));
-            RecordBatch::try_from_iter([
-                ("b", Arc::new(sketches) as ArrayRef),
-                ("g", Arc::new(ids)),
-            ])
-            .unwrap()
+    fn session(self, rows: usize) -> Result<Session> {
+        let sketches = |own: Range<usize>| {
+            BinaryViewArray::from_iter_values(own.map(|row| self.sketch(row, rows)))
         };
-        thread::scope(|scope| {
-            let partition = |first: usize| {
-                let end = SKETCHES.min(first + each);
-                scope.spawn(move || {
-                    (first..end).step_by(8192).map(|first| batch(first, end)).collect()
-                })
-            };
-            let builders: Vec<_> = (0..SKETCHES).step_by(each).map(partition).collect();
-            builders.into_iter().map(|builder| builder.join().unwrap()).collect()
-        })
+        Session::new(numbered(rows, |own| Arc::new(sketches(own))))
     }
 }
 
-pub async fn report_join(has_gpu: bool) -> Result<()> {
-    println!(
-        "\nSeconds for a join at ANI 0.95 of {SKETCHES} sketches with {CPU_ROWS} of them, and with all.\n"
-    );
-    let gpu_columns = " Part, GPU | All, GPU | All, auto | All, GPU, with the ANI selected |";
-    let header = format!("| Family size | Part, CPU |{}", if has_gpu { gpu_columns } else { "" });
-    println!("{header}\n|{}", "--:|".repeat(header.matches('|').count() - 1));
-    for family_size in [10, 100] {
-        let session = Session::new(Collection { family_size, least_identity: 0.965 }.partitions())?;
-        let part = format!("{SELF_JOIN} AND a.g < {CPU_ROWS}");
-        let start = Instant::now();
-        let wanted = session.digest(Device::Cpu, &part).await?;
-        print!("| {family_size} | {:.2} |", start.elapsed().as_secs_f64());
-        if has_gpu {
-            assert!(session.digest(Device::Gpu, &part).await?.is_exactly(&wanted));
-            let runs = [
-                (Device::Gpu, &*part),
-                (Device::Gpu, SELF_JOIN),
-                (Device::Auto, SELF_JOIN),
-                (Device::Gpu, WITH_ANI),
+pub async fn report_join(wanted: impl Fn(&str) -> bool, has_gpu: bool) -> Result<()> {
+    let sizes =
+        [("genome join/small", SKETCHES), ("genome join/large", SKETCHES_PER_CORE * cores())];
+    let sizes: Vec<_> = sizes.into_iter().filter(|(name, _)| wanted(name)).collect();
+    if !sizes.is_empty() {
+        println!("\nSeconds for a join of genome sketches at ANI 0.95.\n");
+        println!(
+            "| Sketches | Family size | Joined with | CPU | GPU | auto |\n|--:|--:|---|--:|--:|--:|"
+        );
+    }
+    for (_, rows) in sizes {
+        for family_size in [10, 100] {
+            let session = Collection { family_size, least_identity: 0.965 }.session(rows)?;
+            let few = format!("{SELF_JOIN} AND a.g < {FEW_ROWS}");
+            let queries = [
+                ("4,000 of them", &*few),
+                ("all", SELF_JOIN),
+                ("all, with the ANI selected", WITH_ANI),
             ];
-            for (device, sql) in runs {
-                let mut seconds = Vec::new();
-                for _ in 0..RUNS {
-                    seconds.push(session.time(device, sql).await?);
-                }
-                print!(" {:.2} |", median(seconds));
+            for (name, sql) in &queries[if rows == SKETCHES { 0 } else { 2 }..] {
+                println!(
+                    "| {rows} | {family_size} | {name} |{}",
+                    session.on_each_device(sql, has_gpu).await?
+                );
             }
         }
-        println!();
     }
     Ok(())
 }
 
-/// The join looks for families only if it has many left rows, so cutting those turns deltas off.
-pub fn report_deltas() {
-    const ROWS: usize = 4000;
-    println!("\nNanoseconds a pair on one core, for a self-join of {ROWS} sketches.\n");
+/// All pairs of one block, with and without reference deltas.
+pub fn report_deltas(has_gpu: bool) {
+    const ROWS: usize = 8192;
     println!(
-        "| Family size | Least identity | Screening alone | With reference deltas | Gain |\n|--:|--:|--:|--:|--:|"
+        "\nNanoseconds a pair for all pairs of {ROWS} sketches, on one core or the whole GPU.\n"
     );
-    let mut options = Options::default();
-    options.device = Device::Cpu;
-    for (family_size, least_identity) in [(10, 0.965), (2, 0.9995), (10, 0.9995), (100, 0.9995)] {
-        let collection = Collection { family_size, least_identity };
-        let sketches =
-            BinaryViewArray::from_iter_values((0..ROWS).map(|row| collection.sketch(row, ROWS)));
-        let run = |left_rows: usize| {
-            let (start, measure) = (Instant::now(), Measure::Ani { min_equal: 5 });
-            let count = |first| {
-                let left = sketches.slice(first, left_rows);
-                join(
-                    &mut Executor::new(options),
-                    &left,
-                    &sketches,
-                    measure,
-                    Threshold::AtLeast(0.95),
-                )
-                .unwrap()
-                .count()
+    println!(
+        "| Device | Family size | Least identity | Screening alone | With reference deltas | Gain |"
+    );
+    println!("|---|--:|--:|--:|--:|--:|");
+    let host: Arc<dyn Host> = Arc::new(Threads(1));
+    for (device, queries) in
+        [(Device::Cpu, 1024), (Device::Gpu, ROWS)].into_iter().take(1 + usize::from(has_gpu))
+    {
+        let mut options = Options::default();
+        options.device = device;
+        for (family_size, least_identity) in
+            [(10, 0.965), (2, 0.9995), (10, 0.9995), (100, 0.9995), (1000, 0.9995)]
+        {
+            let collection = Collection { family_size, least_identity };
+            let sketches = BinaryViewArray::from_iter_values(
+                (0..ROWS).map(|row| collection.sketch(row, ROWS)),
+            );
+            let run = |method| {
+                let metric = Metric::Sketch(Measure::Ani { min_equal: 5 });
+                let criterion = Criterion { metric, threshold: Threshold::AtLeast(0.95), method };
+                let search =
+                    Search::new(criterion, &[&sketches], (0..ROWS).map(|row| (0, row)), &host)
+                        .unwrap();
+                let (mut executor, mut matches) = (Executor::new(options), Vec::new());
+                let once = |_| {
+                    let (mut ranges, own) =
+                        (vec![0..ROWS as u32; queries], sketches.slice(0, queries));
+                    let start = Instant::now();
+                    matches.clear();
+                    while !ranges.iter().all(Range::is_empty) {
+                        matches.push(
+                            search.find(&mut executor, &own, &mut ranges, Want::All).unwrap(),
+                        );
+                    }
+                    start.elapsed().as_secs_f64() * 1e9 / (own.len() * ROWS) as f64
+                };
+                // The first run finds the families.
+                let times = Vec::from_iter((0..=RUNS).map(once)).split_off(1);
+                (matches.into_iter().flatten().count(), median(times))
             };
-            let matches: usize = (0..ROWS).step_by(left_rows).map(count).sum();
-            (matches, start.elapsed().as_secs_f64() * 1e9 / (ROWS * ROWS) as f64)
-        };
-        let ((wanted, alone), (found, with)) = (run(500), run(ROWS));
-        assert_eq!(found, wanted);
-        println!(
-            "| {family_size} | {least_identity} | {alone:.1} | {with:.1} | {:.2} |",
-            alone / with
-        );
+            let ((wanted, alone), (found, with)) = (run(Method::Screening), run(Method::Deltas));
+            assert_eq!(found, wanted);
+            let digits = if device == Device::Gpu { 3 } else { 1 };
+            let times = format!("{alone:.digits$} | {with:.digits$} | {:.2}", alone / with);
+            println!("| {device} | {family_size} | {least_identity} | {times} |");
+        }
     }
 }

@@ -8,6 +8,7 @@ mod bits;
 mod ceilings;
 mod codec_kernels;
 mod cold;
+mod crawl;
 mod everyday;
 mod fusion;
 mod genomes;
@@ -57,6 +58,7 @@ const PLAIN: &[Query] = &[
     },
     Query { name: "encoding_id", sql: "SELECT encoding_id(b) FROM t", baseline: None },
     Query { name: "sketch_bytes", sql: "SELECT sketch_bytes(b) FROM t", baseline: None },
+    Query { name: "sketch_text", sql: "SELECT sketch_text(b) FROM t", baseline: None },
 ];
 
 /// Measured at one size only.
@@ -99,6 +101,9 @@ const DNA: &[Query] = &[
     Query { name: "sketch_dna", sql: "SELECT sketch_dna(b) FROM t", baseline: None },
 ];
 
+const READS: &[Query] =
+    &[Query { name: "sketch_reads_agg", sql: "SELECT sketch_reads_agg(b) FROM t", baseline: None }];
+
 const SKETCHES: &[Query] =
     &[Query { name: "sketch_delta", sql: "SELECT sketch_delta(b, g) FROM t", baseline: None }];
 
@@ -132,6 +137,7 @@ const TABLES: &[(Rows, Stored, &[Query])] = &[
     (Rows::Each(4 * KIB), Stored::Compressed(MIXED), COMPRESSED),
     (Rows::Each(KIB * KIB), Stored::Compressed(MIXED), COMPRESSED),
     (Rows::Each(150), Stored::Dna, DNA.split_at(1).0),
+    (Rows::Each(150), Stored::Dna, READS),
     (Rows::Each(64 * KIB * KIB), Stored::Dna, DNA),
     (Rows::Each(8 * KIB), Stored::SketchPairs, SKETCHES),
 ];
@@ -188,11 +194,10 @@ async fn main() -> Result<()> {
     if link.is_some() {
         codec_kernels::report(&corpus, wanted);
     }
-    if wanted("join") {
-        genomes::report_join(link.is_some()).await?;
-    }
+    genomes::report_join(wanted, link.is_some()).await?;
+    crawl::report(wanted, link.is_some()).await?;
     if wanted("reference deltas") {
-        genomes::report_deltas();
+        genomes::report_deltas(link.is_some());
     }
     bits::report(wanted, link.is_some()).await?;
     if wanted("cold") {

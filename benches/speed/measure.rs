@@ -15,6 +15,9 @@ use futures::TryStreamExt;
 
 pub const RUNS: usize = 3;
 
+/// A query is not repeated once its runs have taken this long.
+const LONG_SECONDS: f64 = 5.0;
+
 pub fn median(mut samples: Vec<f64>) -> f64 {
     samples.sort_by(f64::total_cmp);
     samples[samples.len() / 2]
@@ -98,6 +101,29 @@ impl Session {
         let start = Instant::now();
         self.run(device, sql, |_, _| Ok(())).await?;
         Ok(start.elapsed().as_secs_f64())
+    }
+
+    /// The cells of a table with the seconds on the CPU, the GPU and `auto`, whose results must agree.
+    pub async fn on_each_device(&self, sql: &str, has_gpu: bool) -> Result<String> {
+        let (mut cells, mut wanted) = (String::new(), None);
+        for device in [Device::Cpu, Device::Gpu, Device::Auto] {
+            if device == Device::Gpu && !has_gpu {
+                cells += " |";
+                continue;
+            }
+            let mut times = Vec::new();
+            while times.len() < RUNS && times.iter().sum::<f64>() < LONG_SECONDS {
+                let start = Instant::now();
+                let found = self.digest(device, sql).await?;
+                times.push(start.elapsed().as_secs_f64());
+                assert!(
+                    *wanted.get_or_insert(found.hash) == found.hash,
+                    "{sql} differs on {device}"
+                );
+            }
+            cells += &format!(" {:.2} |", median(times));
+        }
+        Ok(cells)
     }
 
     /// The bytes that all queries so far have sent to the GPU, and fetched from it.

@@ -1,6 +1,7 @@
 //! In-memory tables of rows cut at random places from real files.
 
 use std::io::Write;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{env, fs, thread};
@@ -81,7 +82,7 @@ pub struct Table {
 
 pub struct Corpus {
     pub name: String,
-    bytes: Vec<u8>,
+    pub bytes: Vec<u8>,
 }
 
 impl Corpus {
@@ -250,4 +251,27 @@ pub fn read_files(path: &Path) -> Result<Vec<Vec<u8>>> {
         fs::read_dir(path)?.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
     paths.sort();
     Ok(paths.iter().map(|path| read_files(path)).collect::<Result<Vec<_>>>()?.concat())
+}
+
+/// A partition for each core, of a table with the values of some rows as `b`, and their numbers as `g`.
+pub fn numbered(
+    rows: usize,
+    values: impl Fn(Range<usize>) -> ArrayRef + Sync,
+) -> Vec<Vec<RecordBatch>> {
+    let batch = |own: Range<usize>| {
+        let ids = Arc::new(Int32Array::from_iter_values(own.clone().map(|row| row as i32)));
+        RecordBatch::try_from_iter([("b", values(own)), ("g", ids as _)]).unwrap()
+    };
+    let partition = |core: usize| {
+        let (start, end) = (rows * core / cores(), rows * (core + 1) / cores());
+        (start..end)
+            .step_by(BATCH_ROWS)
+            .map(|first| batch(first..end.min(first + BATCH_ROWS)))
+            .collect()
+    };
+    thread::scope(|scope| {
+        let builders: Vec<_> =
+            (0..cores()).map(|core| scope.spawn(move || partition(core))).collect();
+        builders.into_iter().map(|builder| builder.join().unwrap()).collect()
+    })
 }

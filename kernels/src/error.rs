@@ -58,6 +58,10 @@ pub enum Error {
     #[error("the GPU has not loaded the {0:?} kernels")]
     #[doc(hidden)]
     NotLoaded(&'static crate::device::Module),
+    /// Nobody waits for the result any more.
+    #[error("cancelled")]
+    #[doc(hidden)]
+    Cancelled,
     /// The GPU failed at the work.
     #[error("cannot run on the GPU: {0}")]
     GpuFault(String),

@@ -27,6 +27,8 @@ pub mod encoding;
 pub mod pages;
 #[doc(hidden)]
 pub mod pipeline;
+#[doc(hidden)]
+pub mod search;
 pub mod sketch;
 pub mod snappy;
 
@@ -49,5 +51,3 @@ pub use device::faults;
 pub use device::{GpuInfo, gpus};
 pub use error::{Error, Result};
 pub use executor::{Device, Executor, Options, Usage};
-#[doc(hidden)]
-pub use join::{Matches, Threshold};

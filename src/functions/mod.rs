@@ -11,6 +11,7 @@
 mod adapter;
 mod bits;
 mod bytes;
+mod clusters;
 mod compression;
 mod encoding;
 mod first_not_null;
@@ -19,14 +20,16 @@ mod members;
 mod sketch;
 mod snappy;
 
-use datafusion::logical_expr::{AggregateUDF, Expr, ScalarUDF};
+use bytefusion_kernels::search::{Metric, Report};
+use datafusion::logical_expr::{AggregateUDF, Expr, ScalarUDF, WindowUDF};
+use datafusion::physical_expr::ScalarFunctionExpr;
 
-pub(crate) use adapter::Size;
 use adapter::{Bindable, Scalar};
+pub(crate) use adapter::{Size, Window, WindowCall};
 pub(crate) use bits::HAMMING;
 pub(crate) use first_not_null::taking_any_bytes;
 pub(crate) use function::Function;
-pub(crate) use sketch::{compares_sketches, measure_of};
+pub(crate) use sketch::{compares_sketches, makes_sketches};
 
 pub(crate) fn scalars() -> impl Iterator<Item = ScalarUDF> {
     scalar_definitions().map(Scalar::udf)
@@ -34,6 +37,24 @@ pub(crate) fn scalars() -> impl Iterator<Item = ScalarUDF> {
 
 pub(crate) fn aggregates() -> impl Iterator<Item = AggregateUDF> {
     aggregate_definitions().map(|aggregate| aggregate.bound(None))
+}
+
+pub(crate) fn windows() -> impl Iterator<Item = WindowUDF> {
+    window_definitions().map(Window::udf)
+}
+
+/// The name of the function in `call` and what it gives, if a search counts that for its matches.
+pub(crate) fn report_of(call: &ScalarFunctionExpr) -> Option<(&'static str, Report)> {
+    let others = [
+        (&HAMMING, Report::Metric(Metric::Hamming)),
+        (&sketch::SKETCH_COMPARE, Report::Comparison { is_swapped: false }),
+    ];
+    let other = others.into_iter().find(|(function, _)| function.is(call.fun()));
+    let measure = || {
+        sketch::measure_of(call)
+            .map(|(name, measure)| (name, Report::Metric(Metric::Sketch(measure))))
+    };
+    other.map(|(function, report)| (function.definition.name, report)).or_else(measure)
 }
 
 pub(crate) fn takes_constant(function: &ScalarUDF, index: usize) -> bool {
@@ -103,6 +124,8 @@ functions! {
         sketch::SKETCH_JACCARD => sketch_jaccard(a, b);
         sketch::SKETCH_PATCH => sketch_patch(base, patch);
         sketch::SKETCH_REGISTERS => sketch_registers(s);
+        sketch::SKETCH_TEXT => sketch_text(text)
+            and sketch_text_with(text, words, buckets, exponent_bits, seed);
         snappy::SNAPPY_DECODE => snappy_decode(b) and snappy_decode_with(b, format);
         snappy::SNAPPY_DECODED_LENGTH => snappy_decoded_length(b)
             and snappy_decoded_length_with(b, format);
@@ -125,7 +148,21 @@ functions! {
         sketch::SKETCH_DNA_AGG => sketch_dna_agg(seq)
             and sketch_dna_agg_with(seq, k, buckets, exponent_bits, seed);
         sketch::SKETCH_MERGE_AGG => sketch_merge_agg(s);
+        sketch::SKETCH_READS_AGG => sketch_reads_agg(seq)
+            and sketch_reads_agg_with(seq, min_count, k, buckets, exponent_bits, seed);
+        sketch::SKETCH_TEXT_AGG => sketch_text_agg(text)
+            and sketch_text_agg_with(text, words, buckets, exponent_bits, seed);
         sketch::SKETCH_VALUES_AGG => sketch_values_agg(v)
             and sketch_values_agg_with(v, buckets, exponent_bits, seed);
+    }
+}
+
+functions! {
+    fn window_definitions() -> Window {
+        clusters::CLUSTER_ANI => cluster_ani(s, least) and cluster_ani_with(s, least, linkage);
+        clusters::CLUSTER_HAMMING => cluster_hamming(b, most)
+            and cluster_hamming_with(b, most, linkage);
+        clusters::CLUSTER_JACCARD => cluster_jaccard(s, least)
+            and cluster_jaccard_with(s, least, linkage);
     }
 }

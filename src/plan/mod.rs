@@ -1,5 +1,6 @@
-//! The optimizer rules, and the similarity join. The pipeline has a module of its own.
+//! The optimizer rules, with the similarity join and the clusters' node. The pipeline has a module of its own.
 
+mod clusters;
 mod computed;
 mod early_calls;
 mod fixed_sizes;
@@ -15,6 +16,7 @@ use datafusion::execution::{FunctionRegistry, SessionState, SessionStateBuilder}
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 
 use crate::pipeline::PipelineRule;
+use clusters::ClusterRule;
 pub(crate) use computed::computed;
 use early_calls::EarlyCalls;
 use fixed_sizes::FixedSizes;
@@ -40,7 +42,7 @@ pub(crate) fn with_rules(mut builder: SessionStateBuilder) -> SessionStateBuilde
 }
 
 pub(crate) fn physical_rules() -> Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>> {
-    vec![Arc::new(SimilarityJoinRule), Arc::new(PipelineRule)]
+    vec![Arc::new(SimilarityJoinRule), Arc::new(ClusterRule), Arc::new(PipelineRule)]
 }
 
 fn has_rules(present: &[Arc<dyn PhysicalOptimizerRule + Send + Sync>]) -> bool {

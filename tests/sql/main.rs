@@ -17,6 +17,7 @@ mod reference;
 mod texts;
 
 mod byte_types;
+mod clusters;
 mod devices;
 mod embedding;
 #[cfg(all(feature = "faults", feature = "parquet"))]

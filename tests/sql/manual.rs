@@ -36,7 +36,11 @@ fn documented(ctx: &SessionContext) -> BTreeMap<String, Option<Documentation>> {
         .aggregate_functions()
         .iter()
         .map(|(name, udf)| (name.clone(), udf.documentation().cloned()));
-    scalars.chain(aggregates).collect()
+    let windows = state
+        .window_functions()
+        .iter()
+        .map(|(name, udf)| (name.clone(), udf.documentation().cloned()));
+    scalars.chain(aggregates).chain(windows).collect()
 }
 
 /// Fills lines of at most 100 columns.

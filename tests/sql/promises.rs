@@ -5,8 +5,9 @@
 use std::collections::BTreeSet;
 
 use bytefusion::Settings;
-use datafusion::arrow::datatypes::DataType;
+use datafusion::arrow::datatypes::{DataType, Field};
 use datafusion::error::Result;
+use datafusion::logical_expr::function::WindowUDFFieldArgs;
 use datafusion::logical_expr::{Documentation, Signature, TypeSignature};
 use datafusion::prelude::{SessionConfig, SessionContext};
 use tempfile::TempDir;
@@ -65,6 +66,16 @@ async fn promises() -> BTreeSet<String> {
         if !plain.aggregate_functions().contains_key(name) {
             let (signature, text) = (function.signature(), function.documentation().unwrap());
             all.extend(forms(name, signature, text, |types| function.return_type(types)));
+        }
+    }
+    for (name, function) in state.window_functions() {
+        if !plain.window_functions().contains_key(name) {
+            let (signature, text) = (function.signature(), function.documentation().unwrap());
+            all.extend(forms(name, signature, text, |types| {
+                let fields: Vec<_> =
+                    types.iter().map(|of| Field::new("", of.clone(), true).into()).collect();
+                Ok(function.field(WindowUDFFieldArgs::new(&fields, ""))?.data_type().clone())
+            }));
         }
     }
 

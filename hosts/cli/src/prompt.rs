@@ -103,7 +103,8 @@ async fn answer(session: &Session, line: &str) -> Result<Next> {
 fn function_names(session: &Session) -> String {
     let state = session.ctx.state();
     let names = state.scalar_functions().keys().chain(state.aggregate_functions().keys());
-    let mut names: Vec<_> = names.map(String::as_str).collect();
+    let mut names: Vec<_> =
+        names.chain(state.window_functions().keys()).map(String::as_str).collect();
     names.sort_unstable();
     names.join(" ")
 }
@@ -112,7 +113,8 @@ fn describe_function(session: &Session, name: &str) -> Result<String> {
     let (state, name) = (session.ctx.state(), name.to_lowercase());
     let scalar = state.scalar_functions().get(&name).and_then(|udf| udf.documentation());
     let aggregate = state.aggregate_functions().get(&name).and_then(|udf| udf.documentation());
-    let Some(manual) = scalar.or(aggregate) else {
+    let window = state.window_functions().get(&name).and_then(|udf| udf.documentation());
+    let Some(manual) = scalar.or(aggregate).or(window) else {
         return exec_err!("there is no help for '{name}'; \\h lists the functions");
     };
     let arguments = manual.arguments.iter().flatten();

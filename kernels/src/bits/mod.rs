@@ -2,13 +2,12 @@
 //!
 //! Bits count from the most significant bit of the first byte.
 
-mod join;
+pub(crate) mod join;
 mod operands;
 mod rows;
 mod solve;
 
-#[doc(hidden)]
-pub use join::join;
+pub(crate) use operands::integer_bytes;
 pub use rows::{bit_slice, hamming, xor_bytes};
 #[doc(hidden)]
 pub use solve::xor_solve;

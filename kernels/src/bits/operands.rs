@@ -9,7 +9,7 @@ use crate::column::{Operand, Values, constant};
 use crate::{Error, Result};
 
 /// Integers as their eight big-endian bytes, after widening. `None` for any other array.
-pub(super) fn integer_bytes(array: &dyn Array) -> Option<ArrayRef> {
+pub(crate) fn integer_bytes(array: &dyn Array) -> Option<ArrayRef> {
     if let Some(dictionary) = array.as_any_dictionary_opt() {
         return Some(dictionary.with_values(integer_bytes(dictionary.values())?));
     }

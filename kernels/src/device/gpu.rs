@@ -20,6 +20,7 @@ static OPEN: RwLock<BTreeMap<usize, &'static Gpu>> = RwLock::new(BTreeMap::new()
 /// One GPU with its context, kernels and memory.
 pub(crate) struct Gpu {
     context: Context,
+    capability: usize,
     default_budget: usize,
     modules: Mutex<HashMap<&'static str, LoadedModule>>,
     functions: RwLock<HashMap<&'static CStr, Function>>,
@@ -59,14 +60,21 @@ impl Gpu {
         check_support(card)?;
         let context = card.context()?;
         let default_budget = context.enter()?.free_bytes()? / 2;
+        let (major, minor) = card.compute_capability()?;
         Ok(Self {
             context,
+            capability: (10 * major + minor) as usize,
             default_budget,
             modules: Mutex::default(),
             functions: RwLock::default(),
             pool: Pool::default(),
             fault: OnceLock::new(),
         })
+    }
+
+    /// Its compute capability, such as 90 for 9.0.
+    pub fn capability(&self) -> usize {
+        self.capability
     }
 
     /// Half of the memory that was free at the start.

@@ -55,6 +55,11 @@ impl Grid {
         Self::new(blocks * BLOCK_WARPS, WARP_LANES)
     }
 
+    /// The same with a whole warp for each team.
+    pub fn with_warps(self) -> Self {
+        Self { lanes: WARP_LANES, ..self }
+    }
+
     /// Gives each team shared memory, widening the teams until a block's worth fits.
     pub fn with_shared(mut self, team_shared_bytes: usize) -> Self {
         self.team_shared_bytes = team_shared_bytes;

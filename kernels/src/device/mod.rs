@@ -9,15 +9,19 @@ mod driver;
 #[cfg(feature = "faults")]
 pub mod faults;
 mod gpu;
+mod kept;
 mod kernel;
 mod pool;
 mod resident;
 mod staging;
 mod worker;
 
-pub(crate) use column::{DeviceColumn, GATHER_MODULE, PADDING_BYTES, WARP_LANES, tile_count};
+pub(crate) use column::{
+    DeviceColumn, GATHER_MODULE, Layout, PADDING_BYTES, WARP_LANES, tile_count,
+};
 pub(crate) use gpu::Gpu;
 pub use gpu::{GpuInfo, gpus};
+pub(crate) use kept::Kept;
 pub use kernel::Module;
 pub(crate) use kernel::{BLOCK_WARPS, Grid, Kernel, cuda_constant};
 pub(crate) use resident::Resident;

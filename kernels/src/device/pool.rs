@@ -3,6 +3,9 @@
 //! A piece takes all the device memory it will need at once, as one arena. So it never waits
 //! while it holds some, and any number of threads share a budget without deadlock. Those that wait
 //! are served in order, so that small pieces cannot keep a large one out.
+//!
+//! Up to half of the budget can be *kept* for longer than a piece. Nothing waits for that to come
+//! back, so a single row that needs more than the rest runs alone and oversteps the budget.
 
 use std::collections::VecDeque;
 use std::thread::{self, ThreadId};
@@ -35,6 +38,7 @@ struct State {
     /// Stagings whose arenas were freed to make room.
     spare: Vec<Staging>,
     lent_bytes: usize,
+    kept_bytes: usize,
     /// How many threads are making a station. The driver serves them one after another.
     builders: usize,
     waiting: VecDeque<ThreadId>,
@@ -77,15 +81,16 @@ impl Pool {
     /// much of the budget or are busy allocating, this waits for them, or gives `None` if it may not.
     pub fn take(&self, bytes: usize, budget: usize, may_wait: bool) -> Result<Option<Station>> {
         let step = ARENA_STEP_BYTES.min(bytes.next_power_of_two());
-        let arena_bytes = bytes.next_multiple_of(step).min(budget);
         let mut state = self.state.lock();
         let (me, mut is_queued) = (thread::current().id(), false);
-        let idle = loop {
+        let (idle, arena_bytes, budget) = loop {
+            let budget = budget.saturating_sub(state.kept_bytes).max(bytes);
+            let arena_bytes = bytes.next_multiple_of(step).min(budget);
             if state.waiting.front().is_none_or(|first| *first == me) {
                 let idle = state.take_idle(bytes, budget);
                 let may_build = may_wait || state.builders == 0;
                 if idle.is_some() || (may_build && state.lent_bytes + arena_bytes <= budget) {
-                    break idle;
+                    break (idle, arena_bytes, budget);
                 }
             }
             if !may_wait {
@@ -124,6 +129,19 @@ impl Pool {
         station.map(Some)
     }
 
+    /// Sets `bytes` of the budget aside, if that leaves half of it. This never waits.
+    pub fn keep(&self, bytes: usize, budget: usize) -> bool {
+        let mut state = self.state.lock();
+        let fits = state.kept_bytes + bytes <= budget / 2;
+        state.kept_bytes += if fits { bytes } else { 0 };
+        fits
+    }
+
+    pub fn release(&self, kept_bytes: usize) {
+        self.state.lock().kept_bytes -= kept_bytes;
+        self.returned.notify_all();
+    }
+
     /// Takes back a station whose stream has no work left.
     pub fn give_back(&self, station: Station) {
         let mut state = self.state.lock();
@@ -137,7 +155,8 @@ impl Pool {
 #[cfg(feature = "faults")]
 impl Pool {
     pub fn lent_bytes(&self) -> usize {
-        self.state.lock().lent_bytes
+        let state = self.state.lock();
+        state.lent_bytes + state.kept_bytes
     }
 
     pub fn free_idle(&self) {

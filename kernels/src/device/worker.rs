@@ -125,6 +125,10 @@ impl Worker {
         }))
     }
 
+    pub fn gpu(&self) -> &'static Gpu {
+        self.gpu
+    }
+
     /// Room for `len` items that a kernel must write before anything reads them.
     pub fn allocate<T: Pod>(&self, len: usize) -> Result<DeviceBuffer<'_, T>> {
         let bytes = len.saturating_mul(size_of::<T>());
@@ -202,8 +206,12 @@ impl Worker {
         let buffer = self.allocate(bytes)?;
         // SAFETY: the buffer is aligned and this long.
         unsafe { self.send(buffer.address, bytes, fill) }?;
-        self.uploaded_bytes.update(|total| total + bytes as u64);
+        self.count_upload(bytes);
         Ok(buffer)
+    }
+
+    pub(super) fn count_upload(&self, bytes: usize) {
+        self.uploaded_bytes.update(|total| total + bytes as u64);
     }
 
     /// # Safety

@@ -12,6 +12,9 @@ const SURROGATE_BYTES: usize = cuda_constant(SOURCE, "SURROGATE_BYTES");
 /// The most that a cut leaves of a character.
 const MAX_PART_BYTES: usize = 3;
 
+/// How much is weighed before the next look at whether the rest can matter.
+const STRETCH_BYTES: usize = 1024;
+
 #[inline(always)]
 fn is_continuation(byte: u8) -> bool {
     byte & 0xc0 == 0x80
@@ -41,32 +44,41 @@ pub(super) fn valid_form(value: &[u8]) -> Option<Encoding> {
 
 /// Weighs what may start a good sequence, in the whole words that two more bytes follow. A good one
 /// weighs at least its own bytes and the one bad byte that it makes up for: 3 if it has two bytes,
-/// and otherwise 5.
+/// and otherwise 5. Also counts the bytes above `7f` in those words.
 #[inline(always)]
-fn weigh(bytes: &[u8]) -> usize {
+fn weigh(bytes: &[u8]) -> (usize, usize) {
     let words = |start| bytes.get(start..).unwrap_or_default().as_chunks().0;
     // As in words.cuh, a test leaves its answer in the top bit of each byte.
     let continues = |word: u64| word & !(word << 1) & 0x8080_8080_8080_8080;
-    let (mut all, mut long) = (0, 0);
+    let (mut all, mut long, mut high) = (0, 0, 0);
     for ((&lead, &second), &third) in words(0).iter().zip(words(1)).zip(words(2)) {
         let [lead, second, third] = [lead, second, third].map(u64::from_le_bytes);
         let (from_c0, from_e0) = (lead & lead << 1, lead << 2);
         let starts = from_c0 & continues(second) & (!from_e0 | continues(third));
         all += starts.count_ones() as usize;
         long += (starts & from_e0).count_ones() as usize;
+        high += (lead & 0x8080_8080_8080_8080).count_ones() as usize;
     }
-    3 * all + 2 * long
+    (3 * all + 2 * long, high)
 }
 
 /// False only where [`Damage`] would find nothing good, or more errors than sequences. That is
 /// nearly all legacy text, on which this is many times faster. `high` counts the bytes above `7f`.
-#[multiversion(targets("x86_64+avx2+popcnt"))]
+#[multiversion(targets("x86_64+avx512vl+avx512vpopcntdq", "x86_64+avx2+popcnt"))]
 pub(super) fn may_be_damaged(value: &[u8], high: usize) -> bool {
+    let (mut weight, mut rest, mut high_left) = (0, value, high);
+    while rest.len() >= STRETCH_BYTES + 2 {
+        let (own, own_high) = weigh(&rest[..STRETCH_BYTES + 2]);
+        (weight, rest, high_left) = (weight + own, &rest[STRETCH_BYTES..], high_left - own_high);
+        // Nothing weighs more than 5 for 3 high bytes.
+        if weight + (5 * high_left).div_ceil(3) + 2 * MAX_PART_BYTES < high {
+            return false;
+        }
+    }
     // A last byte starts nothing, so one more word covers what is left.
-    let rest = &value[value.len().saturating_sub(2) / 8 * 8..];
-    let mut padded = [0; 8 + 2];
-    padded[..rest.len()].copy_from_slice(rest);
-    let weight = weigh(value) + weigh(&padded);
+    let (last, mut padded) = (&rest[rest.len().saturating_sub(2) / 8 * 8..], [0; 8 + 2]);
+    padded[..last.len()].copy_from_slice(last);
+    weight += weigh(rest).0 + weigh(&padded).0;
     weight > 0 && weight + 2 * MAX_PART_BYTES >= high
 }
 

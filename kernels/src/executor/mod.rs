@@ -2,6 +2,7 @@
 //! to the CPU and counting are written here once, for every function.
 
 mod job;
+mod keeping;
 mod options;
 mod pace;
 mod resident;
@@ -57,6 +58,12 @@ impl Executor {
     #[doc(hidden)]
     pub fn for_cpu() -> Self {
         Self::new(Options { device: Device::Cpu, ..Options::default() })
+    }
+
+    /// Adds the work of an executor that another thread has used for the same call.
+    pub(crate) fn absorb(&mut self, other: Self) {
+        self.cpu += other.cpu;
+        self.gpu += other.gpu;
     }
 
     /// What the CPU has done for this executor.
@@ -171,9 +178,7 @@ impl Executor {
                     piece
                 }
                 Err(fault @ Error::GpuFault(_)) => {
-                    static WARNING: Once = Once::new();
-                    WARNING.call_once(|| log::warn!("{fault}; using the CPU instead"));
-                    self.cpu.fallbacks += 1;
+                    self.note_fallback(&fault);
                     pace::record_fault(shape);
                     piece
                 }
@@ -183,6 +188,12 @@ impl Executor {
         let time = self.on_cpu(work, rows.clone())?;
         pace::record(shape, Device::Cpu, work.load(rows.clone()), time);
         Ok(rows.end)
+    }
+
+    fn note_fallback(&mut self, fault: &Error) {
+        static WARNING: Once = Once::new();
+        WARNING.call_once(|| log::warn!("{fault}; using the CPU instead"));
+        self.cpu.fallbacks += 1;
     }
 
     fn on_cpu<J: Job<N>, const N: usize>(

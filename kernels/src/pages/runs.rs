@@ -1,6 +1,6 @@
 //! Parquet's hybrid of repeated and bit-packed runs, in which levels and indices are written.
 
-use super::numbers::{number, packed};
+use super::numbers::{number, packed, varint};
 
 /// A run's header is a varint of at most 32 bits.
 const MAX_HEADER_BYTES: usize = 5;
@@ -53,10 +53,10 @@ impl<'a> Runs<'a> {
     }
 
     fn open_run(&mut self) -> Option<()> {
-        let last = self.rest.iter().take(MAX_HEADER_BYTES).position(|&byte| byte < 0x80)?;
-        let (digits, rest) = self.rest.split_at(last + 1);
-        let header =
-            digits.iter().rev().fold(0, |header, &byte| header << 7 | usize::from(byte & 0x7f));
+        let mut rest = self.rest;
+        let header = varint(&mut rest)
+            .filter(|_| self.rest.len() - rest.len() <= MAX_HEADER_BYTES)?
+            as usize;
         let (is_packed, length, bytes);
         (is_packed, length) = (header & 1 == 1, header >> 1);
         if !is_packed {

@@ -7,7 +7,7 @@ use arrow_array::{Array, ArrayRef, Float64Array, Int64Array, StructArray};
 use arrow_buffer::NullBuffer;
 use arrow_schema::{DataType, Field, Fields};
 
-use super::measures::{self, Counts, Measure, ratio, wkid};
+use super::measures::{self, Counts, Measure, ratio};
 use super::{Parameters, cpu, gpu};
 use crate::column::{Operand, Values};
 use crate::device::{DeviceColumn, Module, Worker};
@@ -25,7 +25,7 @@ const COUNTS: [(&str, Formula<u32>); 4] = [
 
 const MEASURES: [(&str, Formula<f64>); 7] = [
     ("jaccard", |counts, of| Measure::Jaccard.of(counts, of.k)),
-    ("wkid", |counts, _| wkid(counts.equal, counts.lower.min(counts.higher))),
+    ("wkid", |counts, of| Measure::Wkid.of(counts, of.k)),
     ("ani", |counts, of| Measure::Ani { min_equal: 0 }.of(counts, of.k)),
     ("containment_ab", |counts, of| Measure::Containment.of(counts, of.k)),
     ("containment_ba", |counts, of| Measure::ReverseContainment.of(counts, of.k)),
@@ -48,16 +48,7 @@ pub fn compare_fields() -> Fields {
 /// `equal`, `higher` and `both_empty`, and the Float64 fields `jaccard`, `wkid`, `ani`,
 /// `containment_ab`, `containment_ba`, `completeness_ab` and `completeness_ba`.
 pub fn compare(executor: &mut Executor, a: &dyn Array, b: &dyn Array) -> Result<ArrayRef> {
-    let pairs = Pairs::count(executor, a, b)?;
-    let nulls = || pairs.nulls.clone();
-    let counts = COUNTS.map(|(_, formula)| -> ArrayRef {
-        Arc::new(Int64Array::new(pairs.each(formula).map(i64::from).collect(), nulls()))
-    });
-    let measures = MEASURES.map(|(_, formula)| -> ArrayRef {
-        Arc::new(Float64Array::new(pairs.each(formula).collect(), nulls()))
-    });
-    let columns = counts.into_iter().chain(measures).collect();
-    Ok(Arc::new(StructArray::try_new(compare_fields(), columns, nulls())?))
+    Pairs::count(executor, a, b)?.comparison()
 }
 
 /// One measure for each pair, as Float64.
@@ -67,9 +58,7 @@ pub fn similarity(
     b: &dyn Array,
     measure: Measure,
 ) -> Result<ArrayRef> {
-    let pairs = Pairs::count(executor, a, b)?;
-    let values = pairs.each(|counts, parameters| measure.of(counts, parameters.k)).collect();
-    Ok(Arc::new(Float64Array::new(values, pairs.nulls)))
+    Ok(Pairs::count(executor, a, b)?.measure(measure))
 }
 
 /// An estimate of how many distinct items each sketch has seen, as Float64.
@@ -84,7 +73,9 @@ pub fn cardinality(executor: &mut Executor, sketches: &dyn Array) -> Result<Arra
     column.expand(Arc::new(estimates?))
 }
 
-struct Pairs {
+/// The counts of some pairs of sketches.
+#[derive(Default, Clone)]
+pub(crate) struct Pairs {
     counts: Vec<Counts>,
     parameters: Vec<Option<Parameters>>,
     nulls: Option<NullBuffer>,
@@ -100,6 +91,38 @@ impl Pairs {
         // SAFETY: each pair was checked just now.
         let counts = unsafe { count_pairs(executor, &a, &b) }?;
         Ok(Self { counts, parameters, nulls: a.nulls().cloned() })
+    }
+
+    /// Adds a pair that a search has counted, of which this is one sketch. Its parameters are those
+    /// of the last pair if it is `alike`.
+    pub fn push(&mut self, counts: [u32; 3], sketch: &[u8], is_alike: bool) -> Result<()> {
+        let known = self.parameters.last().copied().flatten().filter(|_| is_alike);
+        self.parameters.push(Some(known.map_or_else(|| Parameters::of(sketch), Ok)?));
+        self.counts.push(bytemuck::cast(counts));
+        Ok(())
+    }
+
+    /// With the two of each pair exchanged.
+    pub fn swapped(mut self) -> Self {
+        self.counts.iter_mut().for_each(|of| (of.lower, of.higher) = (of.higher, of.lower));
+        self
+    }
+
+    pub fn measure(&self, measure: Measure) -> ArrayRef {
+        let values = self.each(|counts, parameters| measure.of(counts, parameters.k)).collect();
+        Arc::new(Float64Array::new(values, self.nulls.clone()))
+    }
+
+    pub fn comparison(&self) -> Result<ArrayRef> {
+        let nulls = || self.nulls.clone();
+        let counts = COUNTS.map(|(_, formula)| -> ArrayRef {
+            Arc::new(Int64Array::new(self.each(formula).map(i64::from).collect(), nulls()))
+        });
+        let measures = MEASURES.map(|(_, formula)| -> ArrayRef {
+            Arc::new(Float64Array::new(self.each(formula).collect(), nulls()))
+        });
+        let columns = counts.into_iter().chain(measures).collect();
+        Ok(Arc::new(StructArray::try_new(compare_fields(), columns, nulls())?))
     }
 
     fn each<T: Default>(

@@ -26,6 +26,11 @@ pub(super) fn compare(a: &[u8], b: &[u8]) -> Counts {
     counts
 }
 
+#[multiversion(targets("x86_64+avx2"))]
+pub(super) fn filled_buckets(sketch: &[u8]) -> u32 {
+    registers(sketch).iter().map(|&register| u32::from(u16::from_le_bytes(register) != 0)).sum()
+}
+
 /// Raises the registers of `union` to those of `sketch`, which has the same size.
 #[multiversion(targets("x86_64+avx2"))]
 pub(super) fn merge(union: &mut [u8], sketch: &[u8]) {

@@ -18,6 +18,7 @@ pub(super) enum Kind {
     Dna = cuda_constant(include_str!("sketching.cu"), "KIND_DNA") as isize,
     Bytes = 2,
     Values = cuda_constant(include_str!("sketching.cu"), "KIND_VALUES") as isize,
+    Text = 4,
 }
 
 impl Kind {
@@ -26,7 +27,13 @@ impl Kind {
             Self::Dna => 31,
             Self::Bytes => 8,
             Self::Values => 1,
+            Self::Text => super::words::MAX_WORDS as i64,
         }
+    }
+
+    /// What the functions call an item's length.
+    fn k_name(self) -> &'static str {
+        if self == Self::Text { "words" } else { "k" }
     }
 }
 
@@ -36,6 +43,7 @@ impl fmt::Display for Kind {
             Self::Dna => "dna",
             Self::Bytes => "bytes",
             Self::Values => "values",
+            Self::Text => "text",
         })
     }
 }
@@ -72,6 +80,12 @@ impl Parameters {
         Self::chosen(Kind::Values, 1, buckets, exponent_bits, seed)
     }
 
+    /// For a sketch of a text's runs of `words` words, from 1 to 16. `docs/formats.md` says what a word
+    /// is. The rest is as for [`Self::bytes`].
+    pub fn text(words: i64, buckets: i64, exponent_bits: i64, seed: i64) -> Result<Self> {
+        Self::chosen(Kind::Text, words, buckets, exponent_bits, seed)
+    }
+
     /// The stored sketch that has these registers, one for each bucket.
     #[doc(hidden)]
     pub fn sketch_with(&self, registers: &[u16]) -> Result<Vec<u8>> {
@@ -100,7 +114,10 @@ impl Parameters {
         seed: u64,
     ) -> Result<Self, (usize, String)> {
         if !(1..=kind.max_k()).contains(&k) {
-            return Err((5, format!("k must be from 1 to {}, got {k}", kind.max_k())));
+            return Err((
+                5,
+                format!("{} must be from 1 to {}, got {k}", kind.k_name(), kind.max_k()),
+            ));
         }
         let log2_buckets = buckets.trailing_zeros() as u8;
         if buckets.count_ones() != 1 || !LOG2_BUCKETS.contains(&log2_buckets) {
@@ -117,23 +134,27 @@ impl Parameters {
 
     /// The parameters of a stored sketch, if it is whole.
     pub(super) fn of(sketch: &[u8]) -> Result<Self> {
+        let parameters = Self::in_header(sketch)?;
+        let (buckets, expected) = (parameters.buckets(), parameters.sketch_bytes());
+        if sketch.len() != expected {
+            let cause = format!("damaged sketch: {buckets} buckets take {expected} bytes");
+            return Err(Error::data(sketch, expected.min(sketch.len()), cause));
+        }
+        Ok(parameters)
+    }
+
+    pub(super) fn in_header(sketch: &[u8]) -> Result<Self> {
         let damage = |at, cause: String| Error::data(sketch, at, cause);
         let [_, _, _, _, kind, k, exponent_bits, log2_buckets, seed @ ..] =
             *header::<HEADER_BYTES>(sketch, "sketch", MAGIC, VERSION)?;
-        let kind = [Kind::Dna, Kind::Bytes, Kind::Values]
+        let kind = [Kind::Dna, Kind::Bytes, Kind::Values, Kind::Text]
             .into_iter()
             .find(|&known| known as u8 == kind)
             .ok_or_else(|| damage(4, format!("damaged sketch: unknown kind {kind}")))?;
         let buckets = 1i64.checked_shl(log2_buckets.into()).unwrap_or(0);
         let seed = u64::from_le_bytes(seed);
-        let parameters = Self::new(kind, k.into(), buckets, exponent_bits.into(), seed)
-            .map_err(|(at, cause)| damage(at, format!("damaged sketch: {cause}")))?;
-        let expected = parameters.sketch_bytes();
-        if sketch.len() != expected {
-            let cause = format!("damaged sketch: {buckets} buckets take {expected} bytes");
-            return Err(damage(expected.min(sketch.len()), cause));
-        }
-        Ok(parameters)
+        Self::new(kind, k.into(), buckets, exponent_bits.into(), seed)
+            .map_err(|(at, cause)| damage(at, format!("damaged sketch: {cause}")))
     }
 
     pub(super) fn header(&self) -> [u8; HEADER_BYTES] {
@@ -168,7 +189,7 @@ impl Parameters {
         let fields = |of: &Self| {
             [
                 ("kind", 4, of.kind.to_string()),
-                ("k", 5, of.k.to_string()),
+                (self.kind.k_name(), 5, of.k.to_string()),
                 ("exponent_bits", 6, of.exponent_bits.to_string()),
                 ("buckets", 7, of.buckets().to_string()),
                 ("seed", 8, of.seed.to_string()),

@@ -136,7 +136,7 @@ impl Job<1> for Add<'_> {
     const MODULE: &'static Module = &sketching::MODULE;
 
     fn name(&self) -> &'static str {
-        ["sketch_dna_agg", "sketch_bytes_agg", "sketch_values_agg"]
+        ["sketch_dna_agg", "sketch_bytes_agg", "sketch_values_agg", "sketch_text_agg"]
             [self.parameters.kind as usize - 1]
     }
 

@@ -4,6 +4,7 @@ use multiversion::multiversion;
 
 use super::Parameters;
 use super::format::{Kind, floor_tier, registers_mut};
+use super::words::for_each_shingle;
 
 /// Thomas Wang's 64-bit mix, as BBTools applies it.
 #[inline(always)]
@@ -17,7 +18,7 @@ fn hash(item: u64, seed: u64) -> u64 {
 
 /// A hash as a tiny floating-point number, larger for smaller hashes and never 0.
 #[inline(always)]
-fn score(hash: u64, exponent_bits: u8) -> u16 {
+pub(super) fn score(hash: u64, exponent_bits: u8) -> u16 {
     let mantissa_bits = 16 - u32::from(exponent_bits);
     let zeros = hash.leading_zeros();
     let ones = (1 << mantissa_bits) - 1;
@@ -60,6 +61,7 @@ pub(super) fn add_values<'a>(
     for value in values {
         match parameters.kind {
             Kind::Dna => adder.add_kmers(value),
+            Kind::Text => adder.add_shingles(value),
             Kind::Bytes => adder.add_windows(value, parameters.k.into()),
             Kind::Values => adder.add_windows(value, size_of::<u64>()),
         }
@@ -67,6 +69,54 @@ pub(super) fn add_values<'a>(
     for index in 0..adder.count {
         let hash = hash(adder.items[index], parameters.seed);
         adder.offer(hash, score(hash, parameters.exponent_bits));
+    }
+}
+
+/// Appends the hashes of a sequence's k-mers that are at most `bar`.
+#[multiversion(targets("x86_64+avx512f+avx512bw+avx512dq+avx512vl+bmi2", "x86_64+avx2+bmi2"))]
+pub(super) fn low_hashes(sequence: &[u8], parameters: &Parameters, bar: u64, found: &mut Vec<u64>) {
+    let (mut kmers, mut items) = (Kmers::new(parameters.k), [0; BLOCK_ITEMS]);
+    for bases in sequence.chunks(BLOCK_ITEMS) {
+        let (mut count, mut low) = (0, 0u64);
+        for &byte in bases {
+            let is_whole;
+            (items[count % BLOCK_ITEMS], is_whole) = kmers.next(byte);
+            count += usize::from(is_whole);
+        }
+        for (index, item) in items.iter_mut().enumerate() {
+            *item = hash(*item, parameters.seed);
+            low |= u64::from((*item <= bar) & (index < count)) << index;
+        }
+        while low != 0 {
+            found.push(items[low.trailing_zeros() as usize]);
+            low &= low - 1;
+        }
+    }
+}
+
+/// The last bases of a sequence, on both strands.
+struct Kmers {
+    k: usize,
+    forward: u64,
+    reverse: u64,
+    missing: usize,
+}
+
+impl Kmers {
+    #[inline(always)]
+    fn new(k: u8) -> Self {
+        Self { k: k.into(), forward: 0, reverse: 0, missing: k.into() }
+    }
+
+    /// The item that ends with this byte, and whether it counts.
+    #[inline(always)]
+    fn next(&mut self, byte: u8) -> (u64, bool) {
+        let (k, code) = (self.k, u64::from(byte >> 1 & 3));
+        self.forward = (self.forward << 2 | code) & ((1 << (2 * k)) - 1);
+        self.reverse = self.reverse >> 2 | (code ^ 2) << (2 * (k - 1));
+        // A breaker may be a k-mer's first base, as BBTools has it.
+        self.missing = if byte & 8 == 0 { self.missing.saturating_sub(1) } else { k - 1 };
+        (self.forward.max(self.reverse), self.missing == 0)
     }
 }
 
@@ -83,23 +133,35 @@ struct Adder<'a> {
 impl Adder<'_> {
     #[inline(always)]
     fn add_kmers(&mut self, sequence: &[u8]) {
-        let k = usize::from(self.parameters.k);
-        let (mask, last_place) = ((1u64 << (2 * k)) - 1, 2 * (k - 1));
-        let (mut forward, mut reverse, mut count) = (0, 0, self.count);
-        // A breaker may be a k-mer's first base, as BBTools has it.
-        let mut missing = k;
+        let (mut kmers, mut count) = (Kmers::new(self.parameters.k), self.count);
         for &byte in sequence {
-            let code = u64::from(byte >> 1 & 3);
-            forward = (forward << 2 | code) & mask;
-            reverse = reverse >> 2 | (code ^ 2) << last_place;
-            missing = if byte & 8 == 0 { missing.saturating_sub(1) } else { k - 1 };
-            self.items[count % BLOCK_ITEMS] = forward.max(reverse);
-            count += usize::from(missing == 0);
+            let is_whole;
+            (self.items[count % BLOCK_ITEMS], is_whole) = kmers.next(byte);
+            count += usize::from(is_whole);
             if count == BLOCK_ITEMS {
                 self.add_block(self.items);
                 count = 0;
             }
         }
+        self.count = count;
+    }
+
+    #[inline(always)]
+    fn add_shingles(&mut self, text: &[u8]) {
+        let mut count = self.count;
+        for_each_shingle(
+            text,
+            self.parameters.k.into(),
+            #[inline(always)]
+            |item| {
+                self.items[count % BLOCK_ITEMS] = item;
+                count += 1;
+                if count == BLOCK_ITEMS {
+                    self.add_block(self.items);
+                    count = 0;
+                }
+            },
+        );
         self.count = count;
     }
 

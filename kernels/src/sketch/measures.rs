@@ -35,6 +35,12 @@ pub enum Measure {
         /// A few buckets agree by chance.
         min_equal: u64,
     },
+    /// The share of the smaller that is in the larger.
+    #[doc(hidden)]
+    Wkid,
+    /// The number of equal buckets.
+    #[doc(hidden)]
+    Equal,
 }
 
 impl Measure {
@@ -52,10 +58,10 @@ impl Measure {
     #[inline]
     pub(super) fn against(self, lower: u32, higher: u32) -> u32 {
         match self {
-            Self::Jaccard => lower + higher,
+            Self::Jaccard | Self::Equal => lower + higher,
             Self::Containment => higher,
             Self::ReverseContainment => lower,
-            Self::Ani { .. } => lower.min(higher),
+            Self::Ani { .. } | Self::Wkid => lower.min(higher),
         }
     }
 
@@ -65,6 +71,8 @@ impl Measure {
             Self::Ani { min_equal } if equal == 0 || u64::from(equal) < min_equal => 0.0,
             // Not the platform's functions, whose last bit differs from host to host.
             Self::Ani { .. } => libm::exp(libm::log(wkid(equal, against)) / f64::from(k)),
+            Self::Wkid => wkid(equal, against),
+            Self::Equal => equal.into(),
             _ => ratio(equal, equal + against),
         }
     }
@@ -79,7 +87,7 @@ pub(super) fn ratio(part: u32, whole: u32) -> f64 {
 }
 
 /// The k-mer identity, corrected for the difference in size.
-pub(super) fn wkid(equal: u32, against: u32) -> f64 {
+fn wkid(equal: u32, against: u32) -> f64 {
     ratio(equal, (equal + against).max(MIN_WKID_BUCKETS))
 }
 

@@ -10,15 +10,18 @@ mod format;
 mod gpu;
 mod groups;
 mod items;
-mod join;
+pub(crate) mod join;
 mod measures;
 mod patch;
 mod patch_format;
+mod reads;
 mod registers;
 mod rows;
 pub(crate) mod sketching;
 mod values;
+mod words;
 
+pub(crate) use compare::Pairs;
 pub use compare::{cardinality, compare, similarity};
 pub use delta::delta;
 pub use format::Parameters;
@@ -32,5 +35,5 @@ pub use {
     delta::delta_fields,
     families::{Base, bases},
     groups::Sketches,
-    join::join,
+    reads::Reads,
 };

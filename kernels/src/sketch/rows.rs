@@ -41,7 +41,8 @@ impl Job<1> for SketchRows {
     const MODULE: &Module = &sketching::MODULE;
 
     fn name(&self) -> &'static str {
-        ["sketch_dna", "sketch_bytes", "sketch_values"][self.parameters.kind as usize - 1]
+        ["sketch_dna", "sketch_bytes", "sketch_values", "sketch_text"]
+            [self.parameters.kind as usize - 1]
     }
 
     fn on_cpu(&mut self, [values]: [&Values; 1], rows: Range<usize>) -> Result<()> {

@@ -15,8 +15,11 @@ struct Sketch {
   u32 buckets;
 
   __device__ Sketch(Column column, u64 row)
-      : words(reinterpret_cast<u64*>(column.data + column.start(row))),
-        word_count(column.value(row).length / 8),
+      : Sketch(column.data + column.start(row), column.value(row).length) {}
+
+  __device__ Sketch(u8* data, u64 bytes)
+      : words(reinterpret_cast<u64*>(data)),
+        word_count(bytes / 8),
         registers(reinterpret_cast<u16*>(words + SKETCH_HEADER_BYTES / 8)),
         buckets(word_count ? 4 * word_count - SKETCH_HEADER_BYTES / 2 : 0) {}
 

@@ -5,6 +5,7 @@
 // of a group: those are mostly below the group's floor, and touch no memory at all.
 
 #include "sketch/sketch.cuh"
+#include "sketch/words.cuh"
 
 constexpr u32 MAX_SHARED_BUCKETS = 2048;
 constexpr u32 KIND_DNA = 1;
@@ -90,7 +91,7 @@ struct Bases {
 // Calls `visit(item)` for each k-mer that starts in the span: the larger of its two strands.
 template <class Visit>
 __device__ void for_each_kmer(const Team& team, Span span, u32 k, Visit visit) {
-  constexpr u64 HIGH_BITS = 0xaaaaaaaaaaaaaaaa;
+  constexpr u64 ODD_BITS = 0xaaaaaaaaaaaaaaaa;
   const u64 mask = (1ull << (2 * k)) - 1;
   span.for_each_word(team, [&](u64 at) {
     const u32 left = min(span.value.length - at, u64(k + 7));
@@ -100,16 +101,17 @@ __device__ void for_each_kmer(const Team& team, Span span, u32 k, Visit visit) {
     for (u32 i = 0; i < 8; ++i) {
       if (i + k > left) break;
       const u64 codes = bases.codes >> (2 * i), mirrored = __brevll(codes);
-      const u64 reversed = (mirrored & HIGH_BITS) >> 1 | (mirrored << 1 & HIGH_BITS);
+      const u64 reversed = (mirrored & ODD_BITS) >> 1 | (mirrored << 1 & ODD_BITS);
       const u64 forward = reversed >> (64 - 2 * k);
       const bool is_broken = u32(bases.breakers >> (i + 1)) & ((1u << (k - 1)) - 1);
-      if (!is_broken) visit(max(forward, (codes ^ HIGH_BITS) & mask));
+      if (!is_broken) visit(max(forward, (codes ^ ODD_BITS) & mask));
     }
   });
 }
 
-// Calls `offer(bucket, score)` for the items that may reach above the floor tier.
-template <class Offer>
+// Calls `offer(bucket, score)` for the items that may reach above the floor tier. Text has kernels
+// of its own, since it needs whole warps and more shared memory.
+template <bool IS_TEXT, class Offer>
 __device__ void for_each_score(const Team& team, Span span, Parameters parameters, u32 floor,
                                Offer offer) {
   const auto visit = [&](u64 item) {
@@ -117,8 +119,13 @@ __device__ void for_each_score(const Team& team, Span span, Parameters parameter
     if (hash > ~0ull >> floor) return;
     offer(u32(hash) & (parameters.buckets() - 1), parameters.score(hash));
   };
-  if (parameters.kind == KIND_DNA) return for_each_kmer(team, span, parameters.k, visit);
-  for_each_window(team, span, parameters.kind == KIND_VALUES ? 8 : parameters.k, visit);
+  if constexpr (IS_TEXT) {
+    for_each_shingle(span, parameters.k, visit);
+  } else if (parameters.kind == KIND_DNA) {
+    for_each_kmer(team, span, parameters.k, visit);
+  } else {
+    for_each_window(team, span, parameters.kind == KIND_VALUES ? 8 : parameters.k, visit);
+  }
 }
 
 // Which sketch each row adds to. Mirrored in sketching.rs.
@@ -136,22 +143,23 @@ struct Targets {
 };
 
 // The sketches start out cleared.
-__device__ inline void add_items(const Team& team, u64 row, Span span, Parameters parameters,
-                                 Targets targets, u8* sketches) {
+template <bool IS_TEXT>
+__device__ void add_items(const Team& team, u64 row, Span span, Parameters parameters,
+                          Targets targets, u8* sketches) {
   const u64 place = targets.are_groups ? targets.of(row) >> FLOOR_BITS : row;
   u32* pairs = reinterpret_cast<u32*>(parameters.sketch(sketches, place) + SKETCH_HEADER_BYTES);
   const u32 floor = targets.of(row) % (1 << FLOOR_BITS);
   const bool is_alone = !targets.are_groups && !span.value.is_long();
   const bool has_shared = targets.rows_have_shared || span.value.is_long();
   if (parameters.buckets() > MAX_SHARED_BUCKETS || !has_shared) {
-    for_each_score(team, span, parameters, floor, [&](u32 bucket, u32 score) {
+    for_each_score<IS_TEXT>(team, span, parameters, floor, [&](u32 bucket, u32 score) {
       raise_pair(&pairs[bucket / 2], score << (bucket % 2 * 16));
     });
     return;
   }
   u32* registers = team.cleared_shared(parameters.buckets());
-  for_each_score(team, span, parameters, floor,
-                 [&](u32 bucket, u32 score) { atomicMax(&registers[bucket], score); });
+  for_each_score<IS_TEXT>(team, span, parameters, floor,
+                          [&](u32 bucket, u32 score) { atomicMax(&registers[bucket], score); });
   team.sync();
   for (u32 pair = team.rank; pair < parameters.buckets() / 2; pair += team.lanes) {
     const u32 scores = registers[2 * pair] | registers[2 * pair + 1] << 16;
@@ -163,25 +171,69 @@ __device__ inline void add_items(const Team& team, u64 row, Span span, Parameter
   }
 }
 
-extern "C" __global__ void sketch_tiles(Column column, Parameters parameters, Targets targets,
-                                        u8* sketches) {
+// Mirrored in sketching.rs.
+struct Sketching {
+  Column column;
+  Parameters parameters;
+  Targets targets;
+  u8* sketches;
+
+  template <bool IS_TEXT>
+  __device__ void tiles() const {
+    const Team team{};
+    column.for_each_long_span(team.index, [&](u64 row, Span span) {
+      add_items<IS_TEXT>(team, row, span, parameters, targets, sketches);
+    });
+  }
+
+  // Also writes the headers, unless the sketches are those of groups.
+  template <bool IS_TEXT>
+  __device__ void rows() const {
+    const Team team{};
+    const u64 row = team.index;
+    if (row >= column.rows) return;
+    if (team.rank == 0 && !targets.are_groups) {
+      *reinterpret_cast<Parameters*>(parameters.sketch(sketches, row)) = parameters;
+    }
+    const Value value = column.value(row);
+    if (value.is_long()) return;
+    add_items<IS_TEXT>(team, row, Span::whole(value), parameters, targets, sketches);
+  }
+};
+
+extern "C" __global__ void sketch_tiles(Sketching all) { all.tiles<false>(); }
+extern "C" __global__ void sketch_rows(Sketching all) { all.rows<false>(); }
+extern "C" __global__ void sketch_text_tiles(Sketching all) { all.tiles<true>(); }
+extern "C" __global__ void sketch_text_rows(Sketching all) { all.rows<true>(); }
+
+// Lists the hashes of k-mers that are at most their row's bar, each with its row. There is room for
+// one at each byte. Mirrored in sketching.rs.
+struct Sieve {
+  Column column;
+  Parameters parameters;
+  const u64* bars;
+  ulonglong2* found;
+  u64* count;
+
+  __device__ void sift(const Team& team, u64 row, Span span) const {
+    const u64 bar = bars[row];
+    for_each_kmer(team, span, parameters.k, [&](u64 item) {
+      const u64 hash = parameters.hash(item);
+      if (hash <= bar) found[atomicAdd(count, 1)] = {hash, row};
+    });
+  }
+};
+
+extern "C" __global__ void sketch_sift_tiles(Sieve sieve) {
   const Team team{};
-  column.for_each_long_span(team.index, [&](u64 row, Span span) {
-    add_items(team, row, span, parameters, targets, sketches);
-  });
+  sieve.column.for_each_long_span(team.index, [&](u64 row, Span span) { sieve.sift(team, row, span); });
 }
 
-// Also writes the headers, unless the sketches are those of groups.
-extern "C" __global__ void sketch_rows(Column column, Parameters parameters, Targets targets,
-                                       u8* sketches) {
+extern "C" __global__ void sketch_sift_rows(Sieve sieve) {
   const Team team{};
-  const u64 row = team.index;
-  if (row >= column.rows) return;
-  if (team.rank == 0 && !targets.are_groups) {
-    *reinterpret_cast<Parameters*>(parameters.sketch(sketches, row)) = parameters;
-  }
-  const Value value = column.value(row);
-  if (!value.is_long()) add_items(team, row, Span::whole(value), parameters, targets, sketches);
+  if (team.index >= sieve.column.rows) return;
+  const Value value = sieve.column.value(team.index);
+  if (!value.is_long()) sieve.sift(team, team.index, Span::whole(value));
 }
 
 // Raises the registers of each row's union, which is as large as the row unless that is NULL.

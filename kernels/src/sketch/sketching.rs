@@ -3,15 +3,20 @@
 use bytemuck::{Pod, Zeroable};
 
 use super::Parameters;
+use super::format::Kind;
 use crate::Result;
 use crate::device::{
-    DeviceBuffer, DeviceColumn, Grid, Kernel, Module, WARP_LANES, Worker, cuda_constant,
+    DeviceBuffer, DeviceColumn, Grid, Kernel, Layout, Module, WARP_LANES, Worker, cuda_constant,
 };
 
 pub(crate) static MODULE: Module =
     Module { name: "sketching", ptx: include_str!("../../ptx/sketching.ptx") };
 static TILES: Kernel = MODULE.kernel(c"sketch_tiles");
 static ROWS: Kernel = MODULE.kernel(c"sketch_rows");
+static TEXT_TILES: Kernel = MODULE.kernel(c"sketch_text_tiles");
+static TEXT_ROWS: Kernel = MODULE.kernel(c"sketch_text_rows");
+static SIFT_TILES: Kernel = MODULE.kernel(c"sketch_sift_tiles");
+static SIFT_ROWS: Kernel = MODULE.kernel(c"sketch_sift_rows");
 static MERGE: Kernel = MODULE.kernel(c"sketch_merge");
 
 const MAX_SHARED_BUCKETS: usize = cuda_constant(include_str!("sketching.cu"), "MAX_SHARED_BUCKETS");
@@ -24,6 +29,26 @@ struct Targets {
     of_all: u32,
     are_groups: u16,
     rows_have_shared: u16,
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Sketching {
+    column: Layout,
+    /// The kernels read the stored header as it stands.
+    header: [u8; 16],
+    targets: Targets,
+    sketches: u64,
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Sieve {
+    column: Layout,
+    header: [u8; 16],
+    bars: u64,
+    found: u64,
+    count: u64,
 }
 
 /// A sketch for each row, end to end.
@@ -73,15 +98,48 @@ unsafe fn sketch<'w>(
     let fill_their_registers = column.bytes() >= 2 * parameters.buckets() * column.rows();
     targets.rows_have_shared = (targets.are_groups == 0 || fill_their_registers).into();
     let row_shared_bytes = shared_bytes * usize::from(targets.rows_have_shared);
-    // The kernels read the stored header as it stands.
-    let header: [u64; 2] = bytemuck::cast(parameters.header());
-    let arguments = (column.layout(), header, targets, sketches.address());
+    let (header, column, row_grid, tile_grid) =
+        (parameters.header(), column.layout(), column.row_grid(), column.tile_grid());
+    let arguments = (Sketching { column, header, targets, sketches: sketches.address() },);
+    let (tiles, rows, row_grid) = match parameters.kind {
+        Kind::Text => (&TEXT_TILES, &TEXT_ROWS, row_grid.with_warps()),
+        _ => (&TILES, &ROWS, row_grid),
+    };
     // SAFETY: the sketches have the header's size, and the caller vouches for the targets.
     unsafe {
-        worker.launch(&TILES, column.tile_grid().with_shared(shared_bytes), arguments)?;
-        worker.launch(&ROWS, column.row_grid().with_shared(row_shared_bytes), arguments)?;
+        worker.launch(tiles, tile_grid.with_shared(shared_bytes), arguments)?;
+        worker.launch(rows, row_grid.with_shared(row_shared_bytes), arguments)?;
     }
     Ok(sketches)
+}
+
+/// What [`low_hashes`] allocates.
+pub(super) fn sieve_bytes(rows: usize, bytes: usize) -> usize {
+    (rows + 1 + 2 * bytes) * size_of::<u64>()
+}
+
+/// Each hash of a k-mer that is at most the bar of its row, and that row.
+pub(super) fn low_hashes(
+    worker: &Worker,
+    column: &DeviceColumn,
+    parameters: &Parameters,
+    bars: &[u64],
+) -> Result<Vec<[u64; 2]>> {
+    assert_eq!(bars.len(), column.rows());
+    let (found, count) = (worker.allocate(column.bytes())?, worker.zeroed::<u64>(1)?);
+    let sieve = Sieve {
+        column: column.layout(),
+        header: parameters.header(),
+        bars: worker.upload(bars)?.address(),
+        found: found.address(),
+        count: count.address(),
+    };
+    // SAFETY: each row has a bar, and each k-mer room.
+    unsafe {
+        worker.launch(&SIFT_TILES, column.tile_grid(), (sieve,))?;
+        worker.launch(&SIFT_ROWS, column.row_grid(), (sieve,))?;
+    }
+    worker.fetch(&found.first(worker.fetch(&count)?[0] as usize))
 }
 
 /// The union of the rows at each place, with a blank header.

@@ -9,6 +9,7 @@ mod gpu;
 mod outside;
 mod pipeline;
 mod reference;
+mod search;
 mod sketch;
 mod snappy;
 

@@ -2,23 +2,21 @@ use std::fmt::Debug;
 use std::sync::Arc;
 
 use bytefusion_kernels::{self as kernels, Device, Executor, Input};
-use datafusion::arrow::array::{Array, ArrayRef, RecordBatch};
-use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Schema};
-use datafusion::common::{ScalarValue, not_impl_err, plan_err};
+use datafusion::arrow::array::{Array, ArrayRef};
+use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
+use datafusion::common::{ScalarValue, not_impl_err};
 use datafusion::error::Result;
 use datafusion::logical_expr::function::{
     AccumulatorArgs, AggregateFunctionSimplification, StateFieldsArgs,
 };
 use datafusion::logical_expr::utils::{AggregateOrderSensitivity, format_state_name};
 use datafusion::logical_expr::{
-    Accumulator, AggregateUDF, AggregateUDFImpl, ColumnarValue, Documentation, Expr,
-    GroupsAccumulator, Signature,
+    Accumulator, AggregateUDF, AggregateUDFImpl, Documentation, Expr, GroupsAccumulator, Signature,
 };
-use datafusion::physical_expr::PhysicalExpr;
 
 use super::accumulator::Groups;
 use super::arguments::Constants;
-use super::definition::{Declared, Definition, Parameter, Plan, types_of};
+use super::definition::{Declared, Definition, Plan, types_of};
 use super::partial::Partial;
 use crate::Settings;
 use crate::session::SessionOptions;
@@ -132,18 +130,7 @@ impl<S: GroupState> Adapter<S> {
             );
         }
         let function = self.declared.function;
-        let no_rows = RecordBatch::new_empty(Arc::new(Schema::empty()));
-        let constant = |(parameter, argument): (&Parameter, &Arc<dyn PhysicalExpr>)| {
-            if !parameter.takes.is_constant() {
-                return Ok(None);
-            }
-            match argument.evaluate(&no_rows) {
-                Ok(ColumnarValue::Scalar(value)) => Ok(Some(value)),
-                _ => plan_err!("{}: {} must be a constant", self.name(), parameter.name),
-            }
-        };
-        let parameters = function.definition.parameters.iter();
-        let constants: Vec<_> = parameters.zip(args.exprs).map(constant).collect::<Result<_>>()?;
+        let constants = function.definition.constants_of(args.exprs)?;
         let types = types_of(args.expr_fields);
         function.planned(&types, constants.iter().map(Option::as_ref).collect())?;
 

@@ -51,7 +51,7 @@ impl Constants<'_> {
         let given = self.get(index).map(|value| value.cast_to(&DataType::Float64));
         match (given, self.definition.parameters[index].takes) {
             (Some(Ok(ScalarValue::Float64(Some(number)))), _)
-            | (None, Takes::ConstantNumber { default: number }) => Ok(number),
+            | (None, Takes::ConstantNumber { default: Some(number) }) => Ok(number),
             _ => Err(self.refusal(index, "must be a number")),
         }
     }
@@ -94,9 +94,12 @@ impl Constants<'_> {
         let given = self.get(index).and_then(|value| value.try_as_str().flatten());
         match (given, self.definition.parameters[index].takes) {
             (Some(name), _)
-            | (None, Takes::Name { default: name } | Takes::NameOrInteger { default: name }) => {
-                name.parse()
-            }
+            | (
+                None,
+                Takes::Name { default: name }
+                | Takes::ConstantName { default: name }
+                | Takes::NameOrInteger { default: name },
+            ) => name.parse(),
             (None, _) => Err(self.refusal(index, "is missing")),
         }
     }

@@ -1,12 +1,16 @@
 use std::fmt;
 use std::hash::{Hash, Hasher};
+use std::sync::Arc;
 
 use bytefusion_kernels::{self as kernels, Executor, is_bytes};
-use datafusion::arrow::array::{Array, ArrayRef, NullArray};
-use datafusion::arrow::datatypes::{DataType, FieldRef};
+use datafusion::arrow::array::{Array, ArrayRef, NullArray, RecordBatch};
+use datafusion::arrow::datatypes::{DataType, FieldRef, Schema};
 use datafusion::common::{ScalarValue, plan_datafusion_err, plan_err};
 use datafusion::error::Result;
-use datafusion::logical_expr::{DocSection, Documentation, Signature, TypeSignature, Volatility};
+use datafusion::logical_expr::{
+    ColumnarValue, DocSection, Documentation, Signature, TypeSignature, Volatility,
+};
+use datafusion::physical_expr::PhysicalExpr;
 
 use super::arguments::Constants;
 
@@ -81,7 +85,10 @@ pub(crate) enum Takes {
         default: Option<i64>,
     },
     ConstantNumber {
-        default: f64,
+        default: Option<f64>,
+    },
+    ConstantName {
+        default: &'static str,
     },
     /// These two may be left out, and the function then says what stands in.
     ConstantBytes,
@@ -96,6 +103,7 @@ impl Takes {
             self,
             Self::ConstantInteger { .. }
                 | Self::ConstantNumber { .. }
+                | Self::ConstantName { .. }
                 | Self::ConstantList
                 | Self::ConstantBytes
                 | Self::OptionalConstantInteger
@@ -122,7 +130,9 @@ impl Takes {
                 Self::BytesOrInteger | Self::BinaryOrInteger => {
                     is_bytes(data_type) || data_type.is_integer()
                 }
-                Self::Name { .. } | Self::RequiredName => data_type.is_string(),
+                Self::Name { .. } | Self::ConstantName { .. } | Self::RequiredName => {
+                    data_type.is_string()
+                }
                 Self::NameOrInteger { .. } => data_type.is_string() || data_type.is_integer(),
                 Self::Integer { .. }
                 | Self::ConstantInteger { .. }
@@ -142,7 +152,9 @@ impl Takes {
             Self::Bytes | Self::ConstantBytes => ("binary or text", DataType::Binary),
             Self::BytesOrInteger => ("binary, text or an integer", DataType::Binary),
             Self::BinaryOrInteger => ("binary or an integer", DataType::Binary),
-            Self::Name { .. } | Self::RequiredName => ("text", DataType::Utf8),
+            Self::Name { .. } | Self::ConstantName { .. } | Self::RequiredName => {
+                ("text", DataType::Utf8)
+            }
             Self::NameOrInteger { .. } => ("text or an integer", DataType::Utf8),
             Self::Integer { .. } | Self::ConstantInteger { .. } | Self::OptionalConstantInteger => {
                 ("an integer", DataType::Int64)
@@ -159,11 +171,11 @@ impl Takes {
             Self::Bytes | Self::BytesOrInteger | Self::BinaryOrInteger => None,
             Self::Integer { .. } | Self::ConstantList | Self::RequiredName => None,
             Self::ConstantBytes | Self::OptionalConstantInteger => None,
-            Self::Name { default } | Self::NameOrInteger { default } => {
-                Some(format!("'{default}'"))
-            }
+            Self::Name { default }
+            | Self::ConstantName { default }
+            | Self::NameOrInteger { default } => Some(format!("'{default}'")),
             Self::ConstantInteger { default } => default.map(|default| default.to_string()),
-            Self::ConstantNumber { default } => Some(default.to_string()),
+            Self::ConstantNumber { default } => default.map(|default| default.to_string()),
         }
     }
 }
@@ -207,6 +219,24 @@ impl Definition {
         self.check_types(types)?;
         plan(types, &Constants { definition: self, values })
             .map_err(|error| plan_datafusion_err!("{}: {error}", self.name))
+    }
+
+    /// The value of each argument that has to be a constant.
+    pub(super) fn constants_of(
+        &self,
+        arguments: &[Arc<dyn PhysicalExpr>],
+    ) -> Result<Vec<Option<ScalarValue>>> {
+        let no_rows = RecordBatch::new_empty(Arc::new(Schema::empty()));
+        let constant = |(parameter, argument): (&Parameter, &Arc<dyn PhysicalExpr>)| {
+            if !parameter.takes.is_constant() {
+                return Ok(None);
+            }
+            match argument.evaluate(&no_rows) {
+                Ok(ColumnarValue::Scalar(value)) => Ok(Some(value)),
+                _ => plan_err!("{}: {} must be a constant", self.name, parameter.name),
+            }
+        };
+        self.parameters.iter().zip(arguments).map(constant).collect()
     }
 
     fn check_types(&self, types: &[DataType]) -> Result<()> {

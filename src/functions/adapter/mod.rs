@@ -1,5 +1,6 @@
 //! The rules that hold for every function, between DataFusion's traits and the kernels. A
-//! function itself is a [`Scalar`] or an [`Aggregate`]: some text and a few short closures.
+//! function itself is a [`Scalar`], an [`Aggregate`] or a [`Window`]: some text and a few short
+//! closures.
 
 mod accumulator;
 mod aggregate;
@@ -8,6 +9,7 @@ mod definition;
 mod partial;
 mod properties;
 mod scalar;
+mod window;
 
 pub(super) use aggregate::{Aggregate, Bindable, GroupState, Retract, Rows};
 pub(super) use arguments::{Arguments, Constants, PerRow, first_column};
@@ -15,3 +17,4 @@ pub(super) use definition::{Definition, Parameter, Runs, Takes, type_without_row
 pub(super) use partial::Partial;
 pub(crate) use properties::{Properties, Size};
 pub(super) use scalar::Scalar;
+pub(crate) use window::{Window, WindowCall};

@@ -34,7 +34,7 @@ pub(crate) static HAMMING: Scalar = Scalar {
 };
 
 /// The distance of hexadecimal digits as text would look plausible, and be wrong.
-fn refuse_text(data_type: &DataType) -> Result<()> {
+pub(crate) fn refuse_text(data_type: &DataType) -> Result<()> {
     match data_type {
         DataType::Dictionary(_, values) => refuse_text(values),
         text if text.is_string() => Err(Error::Argument(format!(

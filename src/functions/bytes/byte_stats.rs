@@ -24,7 +24,7 @@ pub(crate) static BYTE_STATS: Scalar = Scalar {
 };
 
 const fn weight(name: &'static str, default: f64, description: &'static str) -> Parameter {
-    Parameter { name, takes: Takes::ConstantNumber { default }, description }
+    Parameter { name, takes: Takes::ConstantNumber { default: Some(default) }, description }
 }
 
 pub(crate) static BYTE_SCORE: Scalar = Scalar {

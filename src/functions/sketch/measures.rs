@@ -11,6 +11,8 @@ use super::SKETCH_COMPARE;
 use super::parameters::{A, B, constant};
 use crate::functions::adapter::{Arguments, Constants, Definition, Properties, Runs, Scalar};
 
+pub(crate) const MIN_EQUAL: i64 = 5;
+
 pub(crate) static SKETCH_JACCARD: Scalar = Scalar {
     definition: Definition {
         name: "sketch_jaccard",
@@ -52,7 +54,7 @@ pub(crate) static SKETCH_ANI: Scalar = Scalar {
             B,
             constant(
                 "min_equal",
-                5,
+                MIN_EQUAL,
                 "A constant. With fewer equal buckets the result is 0, since one chance match \
                 already reads as 0.76.",
             ),

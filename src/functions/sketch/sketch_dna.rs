@@ -7,13 +7,13 @@ use crate::functions::adapter::{
     Aggregate, Constants, Definition, Parameter, Properties, Runs, Scalar,
 };
 
-const PARAMETERS: &[Parameter] = &[
-    Parameter::bytes("seq", "A DNA or RNA sequence, in either letter case, without line breaks."),
-    constant("k", 25, "The length of a k-mer, from 1 to 31."),
-    buckets(2048),
-    exponent_bits(5),
-    SEED,
-];
+pub(super) const SEQUENCE: Parameter =
+    Parameter::bytes("seq", "A DNA or RNA sequence, in either letter case, without line breaks.");
+pub(super) const K: Parameter = constant("k", 25, "The length of a k-mer, from 1 to 31.");
+pub(super) const BUCKETS: Parameter = buckets(2048);
+pub(super) const EXPONENT_BITS: Parameter = exponent_bits(5);
+
+const PARAMETERS: &[Parameter] = &[SEQUENCE, K, BUCKETS, EXPONENT_BITS, SEED];
 
 pub(crate) static SKETCH_DNA: Scalar = Scalar {
     definition: Definition {

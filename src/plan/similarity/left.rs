@@ -1,6 +1,5 @@
-//! The left side, which is held in memory and shared by all partitions.
+//! The left side, which is read first, and once for all partitions that share it.
 
-use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -8,96 +7,132 @@ use datafusion::arrow::array::RecordBatch;
 use datafusion::common::JoinSide;
 use datafusion::common::utils::memory::RecordBatchMemoryCounter;
 use datafusion::error::{DataFusionError, Result};
-use datafusion::execution::TaskContext;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
-use datafusion::physical_plan::ExecutionPlanProperties;
-use datafusion::physical_plan::metrics::MetricBuilder;
+use datafusion::execution::{SpillFile, TaskContext};
+use datafusion::physical_plan::metrics::{MetricBuilder, SpillMetrics};
+use datafusion::physical_plan::{ExecutionPlanProperties, SpillManager};
 use futures::future::{BoxFuture, Shared};
-use futures::{FutureExt, TryStreamExt};
+use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 
-use super::exec::SimilarityJoinExec;
-use super::part::{Intake, MAX_PART_BYTES, Part, copied_bytes};
-use crate::dictionaries::Dictionaries;
+use super::exec::Join;
+use super::held::Held;
+use super::meeting::wants_one_match;
+use super::part::{Marks, Trimmed, held_bytes, trimmed};
+use crate::blocking::on_a_thread;
+use crate::search_host::SearchHost;
 
-/// Each tile sends both its sides to the GPU, so large ones save the link. But a small join is cut
-/// into several all the same, so that one block of the right side can keep several cores busy.
-const CHUNK_ROWS: RangeInclusive<usize> = 512..=16_384;
-const WANTED_CHUNKS: usize = 8;
+/// A row's search can stop at its first match only if the other side is held. For up to this many
+/// rows, that is not worth holding a side of unknown size.
+const FEW_ROWS: usize = 1024;
 
 pub(super) type Loading = Shared<BoxFuture<'static, Result<Arc<LeftSide>, Arc<DataFusionError>>>>;
 
-#[derive(Debug)]
+pub(super) enum Kept {
+    Held(Arc<Held>),
+    /// These two search portions of the right side.
+    Batches(Vec<RecordBatch>, MemoryReservation),
+    Spilled(SpillManager, Option<Arc<dyn SpillFile>>),
+}
+
 pub(super) struct LeftSide {
-    pub chunks: Vec<Arc<Part>>,
-    /// How many more tiles may be computed than one for each partition.
-    pub spare_threads: AtomicUsize,
-    unfinished_partitions: AtomicUsize,
-    _reservation: MemoryReservation,
+    pub kept: Kept,
+    pub marks: Marks,
+    /// The partitions that share it and have yet to finish.
+    unfinished: AtomicUsize,
 }
 
 impl LeftSide {
-    pub fn load(exec: &SimilarityJoinExec, context: Arc<TaskContext>) -> Loading {
-        let (input, intake) = (Arc::clone(exec.join().left()), Intake::new(exec, JoinSide::Left));
-        let partitions = exec.join().right().output_partitioning().partition_count();
-        let metric = || MetricBuilder::new(&exec.metrics);
-        let (left_rows, left_bytes) =
-            (metric().global_counter("left_rows"), metric().global_gauge("left_bytes"));
+    pub fn load(
+        join: &Arc<Join>,
+        partition: usize,
+        users: usize,
+        context: &Arc<TaskContext>,
+        alive: &Arc<()>,
+    ) -> Loading {
+        let consumer = MemoryConsumer::new("SimilarityJoinExec left side");
+        let (join, context, alive) = (Arc::clone(join), Arc::clone(context), Arc::downgrade(alive));
         let load = async move {
-            let reservation =
-                MemoryConsumer::new("SimilarityJoinExec left side").register(context.memory_pool());
-            let (mut batches, mut counter) = (Vec::new(), RecordBatchMemoryCounter::new());
-            let mut input = input.execute(0, Arc::clone(&context))?;
+            let reservation = consumer.register(context.memory_pool());
+            let host = SearchHost::new(&context, &reservation, alive);
+            let mut input = trimmed(
+                &join,
+                JoinSide::Left,
+                join.inputs.left.execute(partition, Arc::clone(&context))?,
+            );
+            let (mut batches, mut counter, mut rows) =
+                (Vec::new(), RecordBatchMemoryCounter::new(), 0);
+            let mut spilled = None;
             while let Some(batch) = input.try_next().await? {
-                let batch = intake.trim(&batch)?;
-                reservation.try_grow(counter.count_batch(&batch))?;
-                left_rows.add(batch.num_rows());
+                let grown = reservation.try_grow(
+                    counter.count_batch(&batch) + held_bytes(&join, JoinSide::Left, &batch),
+                );
+                rows += batch.num_rows();
                 batches.push(batch);
+                if let Err(refusal) = grown {
+                    if !context.runtime_env().disk_manager.tmp_files_enabled() {
+                        return Err(refusal);
+                    }
+                    let metrics = SpillMetrics::new(&join.metrics, partition);
+                    let manager =
+                        SpillManager::new(context.runtime_env(), metrics, batches[0].schema())
+                            .with_compression_type(context.session_config().spill_compression());
+                    let mut file =
+                        manager.create_in_progress_file("the left side of a similarity join")?;
+                    batches.drain(..).try_for_each(|batch| file.append_batch(&batch).map(drop))?;
+                    reservation.free();
+                    while let Some(batch) = input.try_next().await? {
+                        rows += batch.num_rows();
+                        file.append_batch(&batch)?;
+                    }
+                    spilled = Some(Kept::Spilled(manager, file.finish()?));
+                    break;
+                }
             }
 
-            let (mut chunks, mut counter, mut bytes) =
-                (Vec::new(), RecordBatchMemoryCounter::new(), 0);
-            for batches in chunked(batches) {
-                let chunk = Part::new(&batches)?;
-                bytes += chunk.count_bytes(&mut counter);
-                chunks.push(Arc::new(chunk));
-            }
-            reservation.try_resize(bytes)?;
-            left_bytes.set(reservation.size());
-            Ok(Arc::new(Self {
-                chunks,
-                spare_threads: context.session_config().target_partitions().into(),
-                unfinished_partitions: partitions.into(),
-                _reservation: reservation,
-            }))
+            let (marks, metric) = (Marks::new(rows), || MetricBuilder::new(&join.metrics));
+            metric().counter("left_rows", partition).add(rows);
+            let left_bytes = metric().gauge("left_bytes", partition);
+            let is_endless = join.inputs.right.boundedness().is_unbounded();
+            let kept = match spilled {
+                Some(spilled) => spilled,
+                None if rows > FEW_ROWS
+                    && wants_one_match(join.join_type, JoinSide::Left)
+                    && !is_endless =>
+                {
+                    let mut counter = RecordBatchMemoryCounter::new();
+                    reservation
+                        .resize(batches.iter().map(|batch| counter.count_batch(batch)).sum());
+                    left_bytes.set(reservation.size());
+                    Kept::Batches(batches, reservation)
+                }
+                None => {
+                    let (join, marks) = (Arc::clone(&join), marks.clone());
+                    let held = on_a_thread(move || {
+                        Held::new(&join, JoinSide::Left, batches, marks, host, reservation)
+                    })
+                    .await?;
+                    left_bytes.set(held.reservation.size() + held.search.value_bytes());
+                    Kept::Held(Arc::new(held))
+                }
+            };
+            Ok(Arc::new(Self { kept, marks, unfinished: users.into() }))
         };
         load.map(|outcome: Result<_>| outcome.map_err(Arc::new)).boxed().shared()
     }
 
+    /// Its rows from the start, unless they are held.
+    pub fn replay(&self) -> Result<Trimmed> {
+        Ok(match &self.kept {
+            Kept::Batches(batches, _) => stream::iter(batches.clone()).map(Ok).boxed(),
+            Kept::Spilled(manager, Some(file)) => {
+                manager.read_spill_as_stream(Arc::clone(file), None)?.boxed()
+            }
+            Kept::Spilled(_, None) | Kept::Held(_) => stream::empty().boxed(),
+        })
+    }
+
     /// Notes that a partition has marked all its matches. True for the last one to do so.
     pub fn finish_partition(&self) -> bool {
-        self.unfinished_partitions.fetch_sub(1, Ordering::AcqRel) == 1
+        self.unfinished.fetch_sub(1, Ordering::AcqRel) == 1
     }
-}
-
-/// Cuts and gathers batches into lists of about the same number of rows.
-fn chunked(batches: Vec<RecordBatch>) -> Vec<Vec<RecordBatch>> {
-    let total: usize = batches.iter().map(RecordBatch::num_rows).sum();
-    let most_rows = total.div_ceil(WANTED_CHUNKS).clamp(*CHUNK_ROWS.start(), *CHUNK_ROWS.end());
-    let (mut chunks, mut rows, mut bytes) = (Vec::<Vec<_>>::new(), most_rows, 0);
-    let mut dictionaries = Dictionaries::default();
-    for mut batch in batches {
-        while batch.num_rows() > 0 {
-            let is_full = rows == most_rows || bytes + copied_bytes(&batch) > MAX_PART_BYTES;
-            if is_full || !dictionaries.admit(&batch) {
-                chunks.push(Vec::new());
-                (rows, bytes, dictionaries) = (0, 0, Dictionaries::default());
-                dictionaries.admit(&batch);
-            }
-            let head = batch.slice(0, batch.num_rows().min(most_rows - rows));
-            batch = batch.slice(head.num_rows(), batch.num_rows() - head.num_rows());
-            (rows, bytes) = (rows + head.num_rows(), bytes + copied_bytes(&head));
-            chunks.last_mut().expect("one was pushed").push(head);
-        }
-    }
-    chunks
 }

@@ -1,213 +1,293 @@
-//! Turns the matches of a partition's tiles into the rows of each type of join.
+//! Runs one partition. Usually the left side is held, and blocks of the partition's right rows search it.
+//! Otherwise portions of the right rows are held in turn, and the left side searches each.
 
-use std::collections::VecDeque;
-use std::ops::Range;
-use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Weak};
 
-use datafusion::arrow::array::{
-    ArrayRef, BooleanArray, RecordBatch, RecordBatchOptions, UInt32Array, new_null_array,
-};
-use datafusion::arrow::compute::take;
-use datafusion::arrow::datatypes::SchemaRef;
-use datafusion::common::{JoinSide, JoinType};
+use datafusion::arrow::array::RecordBatch;
+use datafusion::common::JoinSide;
+use datafusion::common::runtime::JoinSet;
 use datafusion::error::{DataFusionError, Result};
-use datafusion::execution::memory_pool::MemoryConsumer;
+use datafusion::execution::memory_pool::{MemoryConsumer, MemoryLimit, MemoryReservation};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::physical_plan::ExecutionPlan;
-use datafusion::physical_plan::joins::utils::ColumnIndex;
-use datafusion::physical_plan::metrics::{BaselineMetrics, Count, MetricBuilder, RecordOutput};
-use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
+use datafusion::physical_plan::metrics::{BaselineMetrics, MetricBuilder, RecordOutput};
+use datafusion::physical_plan::stream::{
+    RecordBatchReceiverStreamBuilder, RecordBatchStreamAdapter,
+};
+use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
+use futures::{StreamExt, TryStreamExt, stream};
+use tokio::sync::Semaphore;
 
-use super::condition::Condition;
-use super::exec::SimilarityJoinExec;
-use super::left::{LeftSide, Loading};
-use super::part::{Intake, Part};
-use super::tiles::{Step, Tile, Tiles, Work};
-use crate::readers::matches;
+use super::exec::Join;
+use super::held::Held;
+use super::left::{Kept, LeftSide, Loading};
+use super::meeting::{Joiner, Meeting, gives_singles, wants_one_match};
+use super::part::{Filling, Marks, Part, Reader, Trimmed, copied_bytes, held_bytes, trimmed};
+use crate::blocking::{joined, on_a_thread};
+use crate::search_host::SearchHost;
 use crate::session::SessionOptions;
 
-/// A batch ends with the pair that takes it past this.
-const BATCH_BYTES: usize = 16 << 20;
+/// Small batches are gathered until a block has this many rows.
+const MIN_BLOCK_ROWS: usize = 4096;
+
+/// The matches of one search are held at once, so a block is bounded whatever the batch size.
+const MAX_BLOCK_ROWS: usize = 8192;
+
+/// Idle threads share a block in parts of at least this many rows, and then the held rows.
+const MIN_MEETING_ROWS: usize = 512;
+const MIN_MEETING_PLACES: usize = 8192;
+
+/// A portion of the right side may always take this much, and this many times the left side.
+const PORTION_BYTES: usize = 1 << 30;
+const PORTION_PER_LEFT: usize = 4;
+
+/// What the partitions with one left side have in common.
+#[derive(Debug, Clone)]
+pub(super) struct Shared {
+    pub left: Loading,
+    /// Held by each stream, for as long as its rows are wanted.
+    pub alive: Arc<()>,
+    /// How many more meetings may run than one for each partition.
+    pub spare_threads: Arc<Semaphore>,
+    pub is_partitioned: bool,
+}
 
 pub(super) fn join_partition(
-    exec: &SimilarityJoinExec,
-    left: Loading,
+    join: &Arc<Join>,
+    shared: Shared,
     partition: usize,
     context: Arc<TaskContext>,
 ) -> Result<SendableRecordBatchStream> {
-    let (join, metric) = (exec.join(), || MetricBuilder::new(&exec.metrics));
-    let baseline = BaselineMetrics::new(&exec.metrics, partition);
-    let work = Work {
-        condition: Arc::clone(&exec.condition),
-        intake: Intake::new(exec, JoinSide::Right),
-        session: SessionOptions::of(context.session_config().options())?,
-        pairs: metric().counter("pairs", partition),
-        time: baseline.elapsed_compute().clone(),
+    let Shared { left, alive, spare_threads, is_partitioned } = shared;
+    let (schema, baseline) =
+        (Arc::clone(&join.output.schema), BaselineMetrics::new(&join.metrics, partition));
+    let (config, mut builder) =
+        (context.session_config(), RecordBatchReceiverStreamBuilder::new(Arc::clone(&schema), 2));
+    let (session, time) =
+        (SessionOptions::of(config.options())?, baseline.elapsed_compute().clone());
+    let joiner = Joiner::new(
+        Arc::clone(join),
+        session,
+        (partition, config.batch_size()),
+        time,
+        builder.tx(),
+    );
+    let run = Run {
+        joiner: Arc::new(joiner),
+        partition,
+        is_partitioned,
+        context,
+        spare_threads,
+        alive: Arc::downgrade(&alive),
     };
-    let reservation = MemoryConsumer::new(format!("SimilarityJoinExec[{partition}]"))
-        .register(context.memory_pool());
-    let joiner = Joiner {
-        condition: Arc::clone(&exec.condition),
-        join_type: *join.join_type(),
-        schema: exec.schema(),
-        columns: exec.output_columns(),
-        batch_rows: context.session_config().batch_size(),
-        tiles: Some(Tiles::new(work, join.right().execute(partition, context)?, reservation)),
-        left,
-        tile: None,
-        singles: VecDeque::new(),
-        matches: metric().counter("matches", partition),
-        baseline,
-    };
-    let batches = futures::stream::try_unfold(joiner, |mut joiner| async move {
-        let batch = joiner.next().await?;
-        Ok(batch.map(|batch| (batch.record_output(&joiner.baseline), joiner)))
+    let started = stream::once(async move {
+        builder.spawn(async move { run.all(&*left.await.map_err(DataFusionError::Shared)?).await });
+        builder.build()
     });
-    Ok(Box::pin(RecordBatchStreamAdapter::new(exec.schema(), batches)))
+    let batches = started.flatten().map_ok(move |batch| {
+        let _ = &alive;
+        batch.record_output(&baseline)
+    });
+    Ok(Box::pin(RecordBatchStreamAdapter::new(schema, batches)))
 }
 
-/// Whether a join gives a row for each pair.
-fn gives_pairs(join_type: JoinType) -> bool {
-    join_type == JoinType::Inner || join_type.is_outer()
+struct Run {
+    joiner: Arc<Joiner>,
+    partition: usize,
+    is_partitioned: bool,
+    context: Arc<TaskContext>,
+    spare_threads: Arc<Semaphore>,
+    alive: Weak<()>,
 }
 
-/// Whether a join gives a row of its own for a row of `side` that was, or was not, in a pair.
-fn gives_single(join_type: JoinType, side: JoinSide, matched: bool) -> bool {
-    match if side == JoinSide::Left { join_type } else { join_type.swap() } {
-        JoinType::Left | JoinType::Full | JoinType::LeftAnti => !matched,
-        JoinType::LeftSemi => matched,
-        JoinType::LeftMark => true,
-        _ => false,
-    }
-}
-
-/// Some rows of a part, on the side that it is from.
-type Chosen<'a> = (JoinSide, &'a Part, UInt32Array);
-
-struct Joiner {
-    condition: Arc<Condition>,
-    join_type: JoinType,
-    schema: SchemaRef,
-    columns: Vec<ColumnIndex>,
-    batch_rows: usize,
-    left: Loading,
-    /// `None` after the last.
-    tiles: Option<Tiles>,
-    /// The tile whose matches are being read.
-    tile: Option<Tile>,
-    /// Rows that have met all of the other side.
-    singles: VecDeque<(JoinSide, Arc<Part>, Range<usize>)>,
-    matches: Count,
-    baseline: BaselineMetrics,
-}
-
-impl Joiner {
-    async fn next(&mut self) -> Result<Option<RecordBatch>> {
-        let left: Arc<LeftSide> = self.left.clone().await.map_err(DataFusionError::Shared)?;
-        loop {
-            let batch = if let Some(mut tile) = self.tile.take() {
-                let pairs = self.next_pairs(&mut tile);
-                let batch = self.pair_rows(&tile, pairs)?;
-                self.tile = tile.matches.peek().is_some().then_some(tile);
-                batch
-            } else if let Some((side, part, rows)) = self.singles.pop_front() {
-                Some(self.single_rows(side, &part, rows)?)
-            } else {
-                let Some(tiles) = &mut self.tiles else { return Ok(None) };
-                match tiles.next(&left).await? {
-                    Some(Step::Tile(tile)) => self.tile = Some(tile),
-                    Some(Step::EndOfBlock(block)) => self.settle(JoinSide::Right, &block),
-                    None => {
-                        self.tiles = None;
-                        if left.finish_partition() {
-                            left.chunks.iter().for_each(|chunk| self.settle(JoinSide::Left, chunk));
-                        }
-                    }
-                }
-                continue;
-            };
-            match batch.filter(|batch| batch.num_rows() > 0) {
-                Some(batch) => return Ok(Some(batch)),
-                // A tile can have millions of matches that give no row.
-                None => tokio::task::coop::consume_budget().await,
-            }
-        }
-    }
-
-    /// The matches for one batch.
-    fn next_pairs(&self, tile: &mut Tile) -> Vec<(u32, u32)> {
-        let (mut pairs, mut bytes) = (Vec::new(), 0);
-        while pairs.len() < self.batch_rows
-            && bytes < BATCH_BYTES
-            && let Some((left, right)) = tile.matches.next()
-        {
-            bytes += tile.left.weights[left as usize] + tile.right.weights[right as usize];
-            pairs.push((left, right));
-        }
-        pairs
-    }
-
-    fn settle(&mut self, side: JoinSide, part: &Arc<Part>) {
-        if [true, false].into_iter().any(|matched| gives_single(self.join_type, side, matched)) {
-            let rows = part.rows.num_rows();
-            let batch =
-                |start: usize| (side, Arc::clone(part), start..rows.min(start + self.batch_rows));
-            self.singles.extend((0..rows).step_by(self.batch_rows).map(batch));
-        }
-    }
-
-    /// Marks the rows of the pairs that pass the rest of the condition.
-    fn pair_rows(&self, tile: &Tile, mut pairs: Vec<(u32, u32)>) -> Result<Option<RecordBatch>> {
-        let _timer = self.baseline.elapsed_compute().timer();
-        self.matches.add(pairs.len());
-        let sides = |pairs: &[(u32, u32)]| {
-            let (left, right): (Vec<_>, Vec<_>) = pairs.iter().copied().unzip();
-            [
-                (JoinSide::Left, &*tile.left, left.into()),
-                (JoinSide::Right, &*tile.right, right.into()),
-            ]
+impl Run {
+    async fn all(&self, left: &LeftSide) -> Result<()> {
+        let (join, context) = (&self.joiner.join, Arc::clone(&self.context));
+        let right = Arc::clone(&join.inputs.right);
+        // Each holder has all left rows search its portions, so one is best if the output allows it.
+        let has_one_holder =
+            wants_one_match(join.join_type, JoinSide::Left) && !self.is_partitioned;
+        let own = || {
+            Ok::<_, DataFusionError>(trimmed(
+                join,
+                JoinSide::Right,
+                right.execute(self.partition, Arc::clone(&context))?,
+            ))
         };
-        if let Some(rest) = self.condition.rest.as_ref().filter(|_| !pairs.is_empty()) {
-            let batch = gather(rest.schema(), rest.column_indices(), &sides(&pairs))?;
-            let verdicts = matches(rest.expression(), &batch)?;
-            let mut verdicts = verdicts.iter();
-            pairs.retain(|_| verdicts.next() == Some(Some(true)));
-        }
-        if self.join_type != JoinType::Inner {
-            for &(left, right) in &pairs {
-                tile.left.matched[left as usize].store(true, Relaxed);
-                tile.right.matched[right as usize].store(true, Relaxed);
+        match &left.kept {
+            Kept::Held(held) => self.meet(held, own()?, None).await?,
+            _ if !has_one_holder => {
+                self.in_portions(left, own()?, right.output_partitioning().partition_count())
+                    .await?
             }
+            _ if self.partition == 0 => {
+                let all = CoalescePartitionsExec::new(Arc::clone(&right))
+                    .execute(0, Arc::clone(&context))?;
+                self.in_portions(left, trimmed(join, JoinSide::Right, all), 1).await?;
+            }
+            _ => {}
         }
-        gives_pairs(self.join_type)
-            .then(|| gather(&self.schema, &self.columns, &sides(&pairs)))
-            .transpose()
+        if !left.finish_partition() {
+            return Ok(());
+        }
+        if let Kept::Held(held) = &left.kept {
+            return self.finish(held).await;
+        }
+        let (mut reader, mut marks) = (Reader::new(left.replay()?), left.marks.clone());
+        while gives_singles(join.join_type, JoinSide::Left)
+            && let Some(block) =
+                self.next_block(&mut reader, JoinSide::Left, Some(&mut marks)).await?
+        {
+            let joiner = Arc::clone(&self.joiner);
+            on_a_thread(move || joiner.settle(&block)).await?;
+        }
+        Ok(())
     }
 
-    fn single_rows(&self, side: JoinSide, part: &Part, rows: Range<usize>) -> Result<RecordBatch> {
-        let _timer = self.baseline.elapsed_compute().timer();
-        let wanted =
-            rows.filter(|&row| gives_single(self.join_type, side, part.matched[row].load(Relaxed)));
-        let rows = UInt32Array::from_iter_values(wanted.map(|row| row as u32));
-        gather(&self.schema, &self.columns, &[(side, part, rows)])
-    }
-}
-
-/// The `columns` of the chosen rows. Those of a side that is not given are NULL.
-fn gather(schema: &SchemaRef, columns: &[ColumnIndex], chosen: &[Chosen]) -> Result<RecordBatch> {
-    let (_, first_part, first_rows) = &chosen[0];
-    let column = |(index, source): (usize, &ColumnIndex)| -> Result<ArrayRef> {
-        Ok(match chosen.iter().find(|(side, ..)| *side == source.side) {
-            Some((_, part, rows)) => take(part.rows.column(source.index), rows, None)?,
-            None if source.side == JoinSide::None => {
-                let mark = |&row: &u32| Some(first_part.matched[row as usize].load(Relaxed));
-                Arc::new(first_rows.values().iter().map(mark).collect::<BooleanArray>())
+    /// Once the held rows have met all of the other side.
+    async fn finish(&self, held: &Arc<Held>) -> Result<()> {
+        let (joiner, held) = (Arc::clone(&self.joiner), Arc::clone(held));
+        for (bands, bytes) in held.search.indexes() {
+            let metric = || MetricBuilder::new(&joiner.join.metrics);
+            metric().counter("index_bands", self.partition).add(bands);
+            metric().gauge("index_bytes", self.partition).set(bytes);
+        }
+        match gives_singles(joiner.join.join_type, held.side) {
+            true => {
+                on_a_thread(move || held.parts.iter().try_for_each(|part| joiner.settle(part)))
+                    .await
             }
-            None => new_null_array(schema.field(index).data_type(), first_rows.len()),
-        })
-    };
-    let arrays = columns.iter().enumerate().map(column).collect::<Result<_>>()?;
-    let options = RecordBatchOptions::new().with_row_count(Some(first_rows.len()));
-    Ok(RecordBatch::try_new_with_options(Arc::clone(schema), arrays, &options)?)
+            false => Ok(()),
+        }
+    }
+
+    async fn in_portions(&self, left: &LeftSide, right: Trimmed, holders: usize) -> Result<()> {
+        let (pool, mut reader) = (self.context.memory_pool(), Reader::new(right));
+        let memory =
+            MemoryConsumer::new(format!("SimilarityJoinExec[{}]", self.partition)).register(pool);
+        let left_bytes =
+            if let Kept::Batches(_, reservation) = &left.kept { reservation.size() } else { 0 };
+        let most = match pool.memory_limit() {
+            MemoryLimit::Finite(limit) => limit.saturating_sub(left_bytes) / (2 * holders),
+            _ => PORTION_BYTES.max(PORTION_PER_LEFT * left_bytes),
+        };
+        loop {
+            let reservation = memory.new_empty();
+            let batches =
+                reader.take(|batch| (self.fitting_rows(batch, &reservation, most), false)).await?;
+            if batches.is_empty() {
+                return Ok(());
+            }
+            let host = SearchHost::new(&self.context, &reservation, self.alive.clone());
+            let (join, marks) = (
+                Arc::clone(&self.joiner.join),
+                Marks::new(batches.iter().map(RecordBatch::num_rows).sum()),
+            );
+            let held = on_a_thread(move || {
+                Held::new(&join, JoinSide::Right, batches, marks, host, reservation)
+            });
+            let held = Arc::new(held.await?);
+            self.meet(&held, left.replay()?, Some(left.marks.clone())).await?;
+            self.finish(&held).await?;
+        }
+    }
+
+    /// How many rows of a batch a portion of up to `most` bytes has room for. An empty one takes some.
+    fn fitting_rows(
+        &self,
+        batch: &RecordBatch,
+        reservation: &MemoryReservation,
+        most: usize,
+    ) -> usize {
+        let held = held_bytes(&self.joiner.join, JoinSide::Right, batch);
+        let each = (copied_bytes(batch) + held + held / 2).div_ceil(batch.num_rows());
+        let rows = batch.num_rows().min(most.saturating_sub(reservation.size()) / each);
+        match reservation.try_grow(rows * each).map_or(0, |()| rows) {
+            0 if reservation.size() == 0 => {
+                reservation.grow(each);
+                1
+            }
+            rows => rows,
+        }
+    }
+
+    /// Has each row of `queries` meet the held rows. With `marks`, they will come again.
+    async fn meet(
+        &self,
+        held: &Arc<Held>,
+        queries: Trimmed,
+        mut marks: Option<Marks>,
+    ) -> Result<()> {
+        let (mut reader, side, mut running) =
+            (Reader::new(queries), held.side.negate(), JoinSet::new());
+        let settles = marks.is_none() && gives_singles(self.joiner.join.join_type, side);
+        while let Some(block) = self.next_block(&mut reader, side, marks.as_mut()).await? {
+            for meeting in self.meetings(held, block) {
+                // A partition's first meeting needs no spare thread, so one that waits holds up no other.
+                let spare = loop {
+                    match Arc::clone(&self.spare_threads).try_acquire_owned() {
+                        Ok(spare) => break Some(spare),
+                        Err(_) => match running.join_next().await {
+                            Some(ended) => joined(ended)?,
+                            None => break None,
+                        },
+                    }
+                };
+                let joiner = Arc::clone(&self.joiner);
+                running.spawn_blocking(move || {
+                    let _spare = spare;
+                    joiner.meet(&meeting)?;
+                    Arc::into_inner(meeting.block)
+                        .filter(|_| settles)
+                        .map_or(Ok(()), |block| joiner.settle(&block))
+                });
+            }
+            std::iter::from_fn(|| running.try_join_next()).try_for_each(joined)?;
+        }
+        while let Some(ended) = running.join_next().await {
+            joined(ended)?;
+        }
+        Ok(())
+    }
+
+    /// One, or one for each idle thread.
+    fn meetings(&self, held: &Arc<Held>, block: Part) -> Vec<Meeting> {
+        let (idle, rows, places) =
+            (self.spare_threads.available_permits().max(1), block.len(), held.places());
+        let by_rows = idle.min(rows / MIN_MEETING_ROWS).max(1);
+        let by_places = if by_rows > 1 { 1 } else { idle.min(places / MIN_MEETING_PLACES).max(1) };
+        let (block, share) = (Arc::new(block), |all: usize, index: usize, of: usize| {
+            all * index / of..all * (index + 1) / of
+        });
+        let meeting = |index| {
+            let own = share(places, index % by_places, by_places);
+            Meeting {
+                block: Arc::clone(&block),
+                rows: share(rows, index / by_places, by_rows),
+                held: Arc::clone(held),
+                places: own.start as u32..own.end as u32,
+            }
+        };
+        (0..by_rows * by_places).map(meeting).collect()
+    }
+
+    async fn next_block(
+        &self,
+        reader: &mut Reader,
+        side: JoinSide,
+        marks: Option<&mut Marks>,
+    ) -> Result<Option<Part>> {
+        let mut filling = Filling::default();
+        let wanted = |batch: &RecordBatch| {
+            let rows = batch.num_rows().min(MAX_BLOCK_ROWS - filling.rows);
+            (
+                if filling.admit(&batch.slice(0, rows)) { rows } else { 0 },
+                filling.rows >= MIN_BLOCK_ROWS,
+            )
+        };
+        let batches = reader.take(wanted).await?;
+        let marks =
+            marks.map_or_else(|| Marks::new(filling.rows), |marks| marks.take(filling.rows));
+        (filling.rows > 0).then(|| Part::new(&self.joiner.join, side, &batches, marks)).transpose()
+    }
 }

@@ -1,4 +1,4 @@
-//! Compares each left row with 32 right rows at a time, which stay in the core's first cache.
+//! Compares each query with 32 held rows at a time, which stay in the core's first cache.
 //!
 //! Under a tight limit most runs are *screened* out with a fraction of the counting: the OR of two
 //! words of differences has no more ones than both together, and for unrelated values about 48.
@@ -7,17 +7,16 @@ use std::ops::Range;
 
 use multiversion::multiversion;
 
-use super::Rule;
+use super::{Rule, counts_of};
 use crate::bits::rows::distance;
-use crate::column::Values;
-use crate::join::Run;
+use crate::join::{Pair, Rows, Run, Window};
 
 const RUN_ROWS: usize = 32;
 
 /// A longer value fills the vectors by itself, and 32 of them would not stay in the cache.
 const MAX_TRANSPOSED_BYTES: usize = 512;
 
-/// With fewer left rows, transposing the right ones costs more than it saves.
+/// With fewer queries, transposing the held rows costs more than it saves.
 const MIN_ROWS_TO_TRANSPOSE: usize = 4;
 
 /// The same word of each row of a run.
@@ -25,22 +24,21 @@ const MIN_ROWS_TO_TRANSPOSE: usize = 4;
 #[repr(align(64))]
 struct Plane([u64; RUN_ROWS]);
 
-/// A block of right rows, ready for any number of left rows.
+/// Held rows, ready for any number of queries.
 pub(super) struct Block<'a> {
     rule: &'a Rule,
-    values: &'a Values<'a>,
-    rows: Range<usize>,
+    values: Rows<'a>,
     /// Those of each run in turn, unless the rows are compared where they lie.
     planes: Option<Vec<Plane>>,
 }
 
 impl<'a> Block<'a> {
-    pub fn new(rule: &'a Rule, values: &'a Values, rows: Range<usize>, left_rows: usize) -> Self {
-        let pays = rule.bytes <= MAX_TRANSPOSED_BYTES && left_rows >= MIN_ROWS_TO_TRANSPOSE;
+    pub fn new(rule: &'a Rule, Window { rows: values, queries, .. }: Window<'a>) -> Self {
+        let pays = rule.bytes <= MAX_TRANSPOSED_BYTES && queries >= MIN_ROWS_TO_TRANSPOSE;
         let planes = pays.then(|| {
-            let count = rows.len().div_ceil(RUN_ROWS) * rule.words();
+            let count = values.len().div_ceil(RUN_ROWS) * rule.words();
             let mut planes = vec![Plane([0; RUN_ROWS]); count];
-            for (index, value) in values.iter(rows.clone()).enumerate() {
+            for (index, value) in values.iter().enumerate() {
                 let of_run = &mut planes[index / RUN_ROWS * rule.words()..];
                 for (plane, word) in of_run.iter_mut().zip(words(value)) {
                     plane.0[index % RUN_ROWS] = word;
@@ -48,45 +46,65 @@ impl<'a> Block<'a> {
             }
             planes
         });
-        Self { rule, values, rows, planes }
+        Self { rule, values, planes }
     }
 
-    pub fn find(&self, left: &Values, rows: Range<usize>, runs: &mut Vec<Run>) {
+    pub fn find(&self, queries: &[&[u8]], rows: Range<usize>, runs: &mut Vec<Run>) {
         let Rule { limit, wants_far, .. } = *self.rule;
-        let rows: Vec<_> = rows.filter(|&row| left.is_valid(row)).collect();
-        let mut left_words = Vec::new();
+        let mut query_words = Vec::new();
         if self.planes.is_some() {
-            rows.iter().for_each(|&row| left_words.extend(words(left.get(row))));
+            queries.iter().for_each(|query| query_words.extend(words(query)));
         }
-        let mut near = vec![0; rows.len()];
-        for (index, first) in self.rows.clone().step_by(RUN_ROWS).enumerate() {
-            let run = first..self.rows.end.min(first + RUN_ROWS);
+        let mut near = vec![0; queries.len()];
+        for index in rows.start / RUN_ROWS..rows.end.div_ceil(RUN_ROWS) {
+            let first = index * RUN_ROWS;
             match &self.planes {
                 Some(planes) => {
                     let planes = &planes[index * self.rule.words()..][..self.rule.words()];
-                    compare_planes(&left_words, planes, limit, &mut near);
+                    compare_planes(&query_words, planes, limit, &mut near);
                 }
                 None => {
-                    let theirs: Vec<_> = self.values.iter(run.clone()).collect();
-                    for (near, &row) in near.iter_mut().zip(&rows) {
-                        *near = compare_rows(left.get(row), &theirs, limit);
+                    let theirs = self.values.slice(first..rows.end.min(first + RUN_ROWS));
+                    for (near, query) in near.iter_mut().zip(queries) {
+                        *near = compare_rows(query, theirs, limit);
                     }
                 }
             }
-            let present =
-                run.rfold(0, |mask, row| mask << 1 | u32::from(self.values.is_valid(row)));
             let flip = if wants_far { u32::MAX } else { 0 };
-            for (rows, near) in rows.chunks(64).zip(near.chunks(64)) {
-                if near.iter().fold(0, |any, near| any | near ^ flip) & present != 0 {
-                    let all = rows.iter().zip(near).map(|(&row, near)| Run {
-                        left: row as u32,
-                        first_right: first as u32,
-                        mask: (near ^ flip) & present,
+            for (first_query, near) in (0..).step_by(64).zip(near.chunks(64)) {
+                if near.iter().fold(0, |any, near| any | near ^ flip) != 0 {
+                    let all = (first_query..).zip(near).map(|(query, near)| Run {
+                        query,
+                        first_row: first as u32,
+                        mask: near ^ flip,
                     });
                     runs.extend(all.filter(|run| run.mask != 0));
                 }
             }
         }
+    }
+}
+
+#[multiversion(targets("x86_64+avx2+popcnt"))]
+pub(super) fn verify(
+    rule: &Rule,
+    query: (u32, &[u8]),
+    held: Rows,
+    candidates: &[u32],
+    pairs: &mut Vec<Pair>,
+) {
+    let (query, ours) = query;
+    let mut judge = |row, distance: u64| {
+        if (distance < rule.limit) != rule.wants_far {
+            pairs.push(Pair { query, row, counts: counts_of(distance) });
+        }
+    };
+    // With the length known, a pair takes a few instructions.
+    if let Ok(&ours) = <&[u8; 8]>::try_from(ours) {
+        let held = Rows { row_bytes: 8, ..held };
+        held.visit(candidates, |row, theirs| judge(row, distance(theirs, &ours)));
+    } else {
+        held.visit(candidates, |row, theirs| judge(row, distance(theirs, ours)));
     }
 }
 
@@ -105,7 +123,7 @@ fn screened_pairs(words: usize, limit: u64) -> usize {
     (1..=words / 2).find(is_enough).unwrap_or(0)
 }
 
-/// For the words of each left row, the mask of the near rows in `planes`.
+/// For the words of each query, the mask of the near rows in `planes`.
 #[multiversion(targets("x86_64+avx512dq+avx512vl+avx512vpopcntdq", "x86_64+avx2"))]
 fn compare_planes(left: &[u64], planes: &[Plane], limit: u64, near: &mut [u32]) {
     let screen = &planes.as_chunks::<2>().0[..screened_pairs(planes.len(), limit)];
@@ -145,7 +163,7 @@ fn signs(sums: [u64; RUN_ROWS]) -> u32 {
 
 /// The mask of the near rows among `theirs`.
 #[multiversion(targets("x86_64+avx512vl+avx512vpopcntdq", "x86_64+avx2+popcnt"))]
-fn compare_rows(ours: &[u8], theirs: &[&[u8]], limit: u64) -> u32 {
+fn compare_rows(ours: &[u8], theirs: Rows, limit: u64) -> u32 {
     let mut near = 0;
     for (lane, theirs) in theirs.iter().enumerate() {
         near |= u32::from(distance(theirs, ours) < limit) << lane;

@@ -1,14 +1,12 @@
-// A warp compares a tile of 128 left rows with one of 128 right rows. Each lane has four of the left
-// rows, and all lanes pass the same eight right rows at a time, with the 32 sums in registers. So a
+// A warp compares a tile of 128 queries with one of 128 held rows. Each lane has four of the
+// queries, and all lanes pass the same eight held rows at a time, with the 32 sums in registers. So a
 // lane ends with whole runs, and no lane needs another.
 //
 // A tile is stored as planes: the same 32 bits of each of its rows. A multiprocessor counts the ones
 // of 16 words a clock but does logic on 64, so carry-save adders halve the counting. Every pair is
 // counted in full, and the time does not depend on the values.
 
-#include "device/warp.cuh"
-#include "device/words.cuh"
-#include "join/runs.cuh"
+#include "bits/join/hamming.cuh"
 
 constexpr u32 TILE_ROWS = 128;
 static_assert(TILE_ROWS % BLOCK_THREADS == 0, "transposing needs no bounds");
@@ -22,17 +20,12 @@ constexpr u32 RIGHT_QUADS = 2;
 using Plane = uint4[TILE_ROWS / QUAD];
 
 // A thread moves one 64-bit word of one row into two planes.
-extern "C" __global__ void hamming_transpose(Column column, u64 words, u32* tiles) {
+extern "C" __global__ void hamming_transpose(Rows rows, u64 words, u32* tiles) {
   const Team team{};
   const u64 thread = team.index * WARP_LANES + team.rank;
   const u64 place = thread % TILE_ROWS, plane_pair = thread / TILE_ROWS;
   const u64 row = plane_pair / words * TILE_ROWS + place, at = plane_pair % words * 8;
-
-  u64 word = 0;
-  if (row < column.rows && at < column.value(row).length) {
-    const Value value = column.value(row);
-    word = padded(load_word(value.data + at), value.length - at, 0);
-  }
+  const u64 word = word_at(rows, row, at);
   tiles[2 * plane_pair * TILE_ROWS + place] = word;
   tiles[(2 * plane_pair + 1) * TILE_ROWS + place] = word >> 32;
 }
@@ -60,7 +53,7 @@ __device__ inline u32 row_of(const uint4& quad, u32 row) {
   return row == 0 ? quad.x : row == 1 ? quad.y : row == 2 ? quad.z : quad.w;
 }
 
-// The distances of a lane's left rows from eight right rows.
+// The distances of a lane's queries from eight held rows.
 struct Sums {
   i32 of[QUAD][RIGHT_QUADS * QUAD];
 
@@ -92,56 +85,61 @@ struct Sums {
   }
 };
 
-// Mirrored in gpu.rs.
-struct Join {
-  const Plane *left, *right;
-  RunList runs;
-  // In each tile. The number is even.
-  u64 planes;
-  i32 limit;
-  u32 wants_far;
-
-  // Shifts a bit for each of eight right rows into the masks. A sum starts so far below zero that
-  // its sign says whether the pair is near.
-  __device__ void compare(const uint4* ours, const uint4* theirs, u32 (&near)[QUAD]) const {
-    Sums sums;
+// Shifts a bit for each of eight held rows into the masks. A sum starts so far below zero that its
+// sign says whether the pair is near. The number of planes is even.
+__device__ inline void compare(const Join& join, const uint4* ours, const uint4* theirs,
+                               u32 (&near)[QUAD]) {
+  Sums sums;
 #pragma unroll
-    for (u32 pair = 0; pair < RIGHT_QUADS * QUAD * QUAD; ++pair) {
-      sums.of[pair % QUAD][pair / QUAD] = -limit;
-    }
-    u32 rest = planes;
-#pragma unroll 1
-    for (; rest >= 8; rest -= 8) sums.add<8>(ours, theirs);
-#pragma unroll 1
-    for (; rest > 0; rest -= 2) sums.add<2>(ours, theirs);
-#pragma unroll
-    for (u32 pair = 0; pair < RIGHT_QUADS * QUAD * QUAD; ++pair) {
-      near[pair % QUAD] = __funnelshift_l(sums.of[pair % QUAD][pair / QUAD], near[pair % QUAD], 1);
-    }
+  for (u32 pair = 0; pair < RIGHT_QUADS * QUAD * QUAD; ++pair) {
+    sums.of[pair % QUAD][pair / QUAD] = -join.limit;
   }
-};
+  u32 rest = join.length;
+#pragma unroll 1
+  for (; rest >= 8; rest -= 8) sums.add<8>(ours, theirs);
+#pragma unroll 1
+  for (; rest > 0; rest -= 2) sums.add<2>(ours, theirs);
+#pragma unroll
+  for (u32 pair = 0; pair < RIGHT_QUADS * QUAD * QUAD; ++pair) {
+    near[pair % QUAD] = __funnelshift_l(sums.of[pair % QUAD][pair / QUAD], near[pair % QUAD], 1);
+  }
+}
 
-extern "C" __global__ void __launch_bounds__(BLOCK_THREADS, 4)
-    hamming_join(Column left, Column right, Join join) {
+extern "C" __global__ void __launch_bounds__(BLOCK_THREADS, 4) hamming_join(Join join) {
   const Warp warp{};
-  const u32 left_tiles = (left.rows + TILE_ROWS - 1) / TILE_ROWS;
-  const u32 left_tile = warp.index % left_tiles, right_tile = warp.index / left_tiles;
-  const uint4* ours = join.left[left_tile * join.planes] + warp.rank;
-  const uint4* theirs = join.right[right_tile * join.planes];
+  const u32 query_tiles = (join.runs.queries + TILE_ROWS - 1) / TILE_ROWS;
+  const u32 query_tile = warp.index % query_tiles, held_tile = warp.index / query_tiles;
+  const Range hull = join.runs.hull(warp.rank, query_tile * TILE_ROWS, TILE_ROWS);
+  if (hull.start >= (held_tile + 1) * TILE_ROWS) return;
+  const uint4* ours = static_cast<const Plane*>(join.queries)[u64(query_tile) * join.length];
+  const uint4* theirs = static_cast<const Plane*>(join.held)[u64(held_tile) * join.length];
 
-  const u32 end = min(u64(right_tile + 1) * TILE_ROWS, right.rows);
-  for (u32 first = right_tile * TILE_ROWS; first < end; first += 32) {
+  const u32 end = min((held_tile + 1) * TILE_ROWS, hull.end);
+  for (u32 first = held_tile * TILE_ROWS; first < end; first += 32) {
     u32 near[QUAD] = {};
 #pragma unroll 1
     for (u32 done = 0; done < 32; done += RIGHT_QUADS * QUAD, theirs += RIGHT_QUADS) {
-      join.compare(ours, theirs, near);
+      compare(join, ours + warp.rank, theirs, near);
     }
-    const u32 present = __ballot_sync(ALL_LANES, is_present(right, first + warp.rank));
 #pragma unroll
     for (u32 own = 0; own < QUAD; ++own) {
-      const u32 row = left_tile * TILE_ROWS + warp.rank * QUAD + own;
-      const u32 mask = __brev(join.wants_far ? ~near[own] : near[own]) & present;
-      if (mask != 0 && is_present(left, row)) join.runs.append({row, first, mask});
+      const u32 query = query_tile * TILE_ROWS + warp.rank * QUAD + own;
+      join.runs.append({query, first, __brev(join.wants_far ? ~near[own] : near[own])});
     }
+  }
+}
+
+// A warp takes a query, and each lane some of its candidates.
+extern "C" __global__ void hamming_verify(Rows queries, Rows held, Candidates candidates, u32 limit) {
+  const Warp warp{};
+  const u32 query = warp.index;
+  if (query >= queries.count) return;
+  for (u32 index = warp.rank; index < candidates.lengths[query]; index += WARP_LANES) {
+    const u32 row = candidates.row(query, index);
+    u32 distance = 0;
+    for (u32 at = 0; at < held.row_bytes && distance < limit; at += 8) {
+      distance += __popcll(word_at(queries, query, at) ^ word_at(held, row, at));
+    }
+    if (distance < limit) candidates.append({query, row, {distance, 0, 0}});
   }
 }

@@ -1,57 +1,29 @@
-//! All pairs of two arrays whose Hamming distance passes a threshold.
+//! A threshold on the Hamming distance, as the search needs it.
 //!
-//! Both devices store the same word of many rows side by side, so that no sum crosses lanes and a
+//! Values that differ in at most `r` bits agree in one of any `r + 1` bands. For all pairs, both
+//! devices store the same word of many rows side by side, so that no sum crosses lanes and a
 //! comparison yields the mask of a whole run.
 
 mod cpu;
 mod gpu;
 
-use std::ops::Range;
+use super::operands::unequal;
+use super::rows::distance;
+use crate::Result;
+use crate::device::{Gpu, Module, Worker};
+use crate::join::{
+    BLOCK_ROWS, Banding, Candidates, Comparison, DeviceRows, Pair, PairCosts, Rows, RunList,
+    Scanner, Threshold, Tolerance, Window,
+};
 
-use arrow_array::Array;
+/// Narrower bands are shared by too many rows.
+const MIN_BAND_BITS: u64 = 4;
 
-use super::operands::{integer_bytes, unequal};
-use crate::column::Values;
-use crate::device::{DeviceColumn, Module, Worker};
-use crate::join::{Comparison, Matches, Run, RunList, Threshold, all_pairs};
-use crate::{Executor, Result};
-
-/// The pairs of a left and a right value whose distance passes `threshold`. NULL matches nothing.
-///
-/// The result is that of [`hamming`](super::hamming) on every pair. If there is a pair at all,
-/// every value must have the same length.
-pub fn join(
-    executor: &mut Executor,
-    left: &dyn Array,
-    right: &dyn Array,
-    threshold: Threshold,
-) -> Result<Matches> {
-    let integers = [left, right].map(integer_bytes);
-    let mut left = Values::new(integers[0].as_deref().unwrap_or(left))?;
-    let mut right = Values::new(integers[1].as_deref().unwrap_or(right))?;
-    let first = |side: &Values| (0..side.len()).find(|&row| side.is_valid(row));
-    let Some((first_left, first_right)) = first(&left).zip(first(&right)) else {
-        return Ok(Matches::default());
-    };
-    check_lengths(&left, right.get(first_right))?;
-    check_lengths(&right, left.get(first_left))?;
-
-    if left.get(first_left).is_empty() {
-        // Only NULL may be empty from here on, and equal bytes are as far apart as none.
-        [left, right] = [left, right]
-            .map(|side| Values::scattered(vec![&[0]; side.len()], None).masked(side.nulls()));
-    }
-    let rule = Rule::new(left.get(first_left).len(), threshold);
-    all_pairs(executor, &rule, &left, &right, rule.bytes)
-}
-
-fn check_lengths(side: &Values, other: &[u8]) -> Result<()> {
-    let differs = |&row: &usize| side.bytes(row..row + 1) != other.len() && side.is_valid(row);
-    (0..side.len()).find(differs).map_or(Ok(()), |row| Err(unequal(side.get(row), other)))
-}
+/// A window on the GPU holds about this much.
+const WINDOW_BYTES: usize = 16 << 20;
 
 /// A threshold in whole bits, for values of one length.
-struct Rule {
+pub(crate) struct Rule {
     bytes: usize,
     /// A pair is *near* if it differs in fewer bits than this.
     limit: u64,
@@ -59,8 +31,21 @@ struct Rule {
     wants_far: bool,
 }
 
+pub(crate) fn check(query: &[u8], held: &[u8]) -> Result<()> {
+    if query.len() == held.len() { Ok(()) } else { Err(unequal(query, held)) }
+}
+
+#[inline(always)]
+fn counts_of(distance: u64) -> [u32; 3] {
+    [distance as u32, (distance >> 32) as u32, 0]
+}
+
+pub(crate) fn distance_of([low, high, _]: [u32; 3]) -> i64 {
+    i64::from(low) | i64::from(high) << 32
+}
+
 impl Rule {
-    fn new(bytes: usize, threshold: Threshold) -> Self {
+    pub fn new(bytes: usize, threshold: Threshold) -> Self {
         let wants_far = !threshold.wants_low_values();
         let (mut limit, mut most) = (0, 8 * bytes as u64 + 1);
         while limit < most {
@@ -80,29 +65,72 @@ impl Rule {
 }
 
 impl Comparison for Rule {
-    const MODULE: &'static Module = &gpu::MODULE;
-    const ROWS_PER_PASS: usize = 64;
-
-    type Block<'a> = cpu::Block<'a>;
-
-    fn prepare<'a>(
-        &'a self,
-        right: &'a Values<'a>,
-        rows: Range<usize>,
-        left_rows: usize,
-    ) -> Result<Self::Block<'a>> {
-        Ok(cpu::Block::new(self, right, rows, left_rows))
+    fn costs(&self, is_gpu: bool) -> PairCosts {
+        let (words, steps) = (self.words() as f32, self.bytes.div_ceil(32) as f32);
+        match is_gpu {
+            true => PairCosts { scanned: 0.00025 * steps, verified: 0.1 + 0.02 * words },
+            false => PairCosts { scanned: 0.1 + 0.12 * words, verified: 5.0 + words },
+        }
     }
 
-    fn on_cpu(block: &Self::Block<'_>, left: &Values, rows: Range<usize>, runs: &mut Vec<Run>) {
-        block.find(left, rows, runs);
+    /// With bands to spare, a query can pass over those that many rows have.
+    fn bandings(&self) -> Vec<Banding> {
+        let Ok(bits) = u32::try_from(8 * self.bytes) else { return Vec::new() };
+        let fits = |&count: &u64| self.limit > 0 && count * MIN_BAND_BITS <= bits.into();
+        let counts = [self.limit, self.limit + 1, 2 * self.limit + 2].into_iter();
+        (counts.filter(|count| !self.wants_far && fits(count)).map(|count| count as u32))
+            .map(|count| Banding { first_bit: 0, bits: bits / count, count, skips_zero: 0 })
+            .collect()
     }
 
-    fn scratch_bytes(&self, left_rows: usize, right_rows: usize) -> usize {
-        (gpu::tiled_words(self, left_rows) + gpu::tiled_words(self, right_rows)) * size_of::<u64>()
+    fn tolerance(&self, _: &Banding, _: &[u8]) -> Tolerance {
+        Tolerance { least_shared: 0, most_differing: self.limit as u32 - 1 }
     }
 
-    fn on_gpu(&self, worker: &Worker, sides: [&DeviceColumn; 2], runs: RunList) -> Result<()> {
-        gpu::find(worker, self, sides, runs)
+    fn count(&self, query: &[u8], held: &[u8]) -> [u32; 3] {
+        counts_of(distance(query, held))
+    }
+
+    fn verify(&self, query: (u32, &[u8]), held: Rows, candidates: &[u32], pairs: &mut Vec<Pair>) {
+        cpu::verify(self, query, held, candidates, pairs);
+    }
+
+    fn scanner<'a>(&'a self, window: Window<'a>) -> Result<Scanner<'a>> {
+        let block = cpu::Block::new(self, window);
+        Ok(Box::new(move |queries, rows, runs| block.find(queries, rows, runs)))
+    }
+
+    fn modules(&self, gpu: &Gpu) -> Vec<&'static Module> {
+        let tensor = gpu::uses_tensor_cores(self, gpu).then_some(&gpu::TENSOR_MODULE);
+        tensor.into_iter().chain([&gpu::MODULE]).collect()
+    }
+
+    fn gpu_window_rows(&self) -> usize {
+        (WINDOW_BYTES / self.bytes.next_multiple_of(32))
+            .next_multiple_of(BLOCK_ROWS)
+            .max(BLOCK_ROWS)
+    }
+
+    fn scratch_bytes(&self, queries: usize, rows: usize) -> usize {
+        gpu::prepared_bytes(self, queries) + gpu::prepared_bytes(self, rows)
+    }
+
+    fn scan_on_gpu(
+        &self,
+        worker: &Worker,
+        _: Window,
+        sides: [DeviceRows; 2],
+        runs: RunList,
+    ) -> Result<()> {
+        gpu::scan(worker, self, sides, runs)
+    }
+
+    fn verify_on_gpu(
+        &self,
+        worker: &Worker,
+        sides: [DeviceRows; 2],
+        candidates: Candidates,
+    ) -> Result<()> {
+        gpu::verify(worker, self, sides, candidates)
     }
 }

@@ -1,105 +1,81 @@
-//! Finds the near pairs of a chunk of left rows and a block of right rows. Right rows in a family
-//! take their counts from its base, and the others are screened.
+//! Finds the near pairs of some queries and a window of held rows. Rows in a family take their counts
+//! from its base, and the others are screened.
 
 use std::ops::Range;
 
 use multiversion::multiversion;
 
 use super::Rule;
-use super::deltas::{Family, LANES, Transposed, families};
+use super::deltas::{Family, LANES, Transposed};
 use super::lines::{LINE_BYTES, Line, Lines, WAYS, fastest_bounds};
 use crate::Result;
-use crate::column::Values;
-use crate::join::Run;
+use crate::join::{Rows, Run, Window};
 use crate::sketch::cpu::compare;
 use crate::sketch::format::registers;
 
 /// With fewer rows on either side, making summaries costs more than they save.
 const MIN_SUMMARIZED_ROWS: usize = 8;
 
-/// With fewer left rows, so does looking for families.
-const MIN_ROWS_FOR_FAMILIES: usize = 512;
-
-/// A block of right rows, ready for any number of left rows.
+/// Held rows, ready for any number of queries.
 pub(super) struct Block<'a> {
     rule: &'a Rule,
-    sketches: &'a Values<'a>,
-    rows: Range<usize>,
-    families: Vec<Family>,
+    sketches: Rows<'a>,
+    families: Vec<&'a Family>,
     /// The rows in no family, and their summaries unless those do not pay.
-    singles: Vec<usize>,
+    singles: Vec<u32>,
     summaries: Option<Vec<Lines>>,
 }
 
 impl<'a> Block<'a> {
-    pub fn new(
-        rule: &'a Rule,
-        sketches: &'a Values<'a>,
-        rows: Range<usize>,
-        left_rows: usize,
-    ) -> Result<Self> {
-        let mut singles: Vec<_> = rows.clone().filter(|&row| sketches.is_valid(row)).collect();
-        let families = match left_rows >= MIN_ROWS_FOR_FAMILIES {
-            true => families(sketches, &mut singles)?,
-            false => Vec::new(),
-        };
-        let summaries = (left_rows.min(singles.len()) >= MIN_SUMMARIZED_ROWS)
-            .then(|| summarize(sketches, &singles, rule.buckets, 0));
-        Ok(Self { rule, sketches, rows, families, singles, summaries })
+    pub fn new(rule: &'a Rule, window: Window<'a>) -> Result<Self> {
+        let ((families, singles), sketches) = (rule.kinship.split(&window, false)?, window.rows);
+        let summaries = (window.queries.min(singles.len()) >= MIN_SUMMARIZED_ROWS).then(|| {
+            let singles: Vec<_> = singles.iter().map(|&row| sketches.get(row as usize)).collect();
+            summarize(&singles, rule.buckets, 0)
+        });
+        Ok(Self { rule, sketches, families, singles, summaries })
     }
 
-    pub fn find(&self, left: &Values, rows: Range<usize>, runs: &mut Vec<Run>) {
-        let words = self.rows.len().div_ceil(32);
-        let mut present = vec![0; words];
-        for row in self.rows.clone().filter(|&row| self.sketches.is_valid(row)) {
-            self.mark(&mut present, row);
-        }
+    pub fn find(&self, queries: &[&[u8]], rows: Range<usize>, runs: &mut Vec<Run>) {
+        let words = self.sketches.len().div_ceil(32);
         let flip = if self.rule.wants_far { u32::MAX } else { 0 };
-        let rows: Vec<_> = rows.filter(|&row| left.is_valid(row)).collect();
-        for chunk in rows.chunks(LANES) {
-            let mut near = vec![0; chunk.len() * words];
-            let mut note = |lane: usize, row: usize| self.mark(&mut near[lane * words..], row);
-            self.screen(left, chunk, &mut note);
+        for (first_query, chunk) in (0..).step_by(LANES).zip(queries.chunks(LANES)) {
+            let mut near = vec![0u32; chunk.len() * words];
+            let mut note =
+                |lane: usize, row: u32| near[lane * words + row as usize / 32] |= 1 << (row % 32);
+            self.screen(chunk, &rows, &mut note);
             if !self.families.is_empty() {
-                let transposed = Transposed::new(left, chunk, self.rule.buckets);
-                self.families.iter().for_each(|family| {
-                    family.find(self.rule, &transposed, self.sketches, &mut note)
-                });
-            }
-            for (&row, near) in chunk.iter().zip(near.chunks(words)) {
-                for ((first, near), present) in
-                    self.rows.clone().step_by(32).zip(near).zip(&present)
-                {
-                    let mask = (near ^ flip) & present;
-                    runs.extend((mask != 0).then_some(Run {
-                        left: row as u32,
-                        first_right: first as u32,
-                        mask,
-                    }));
+                let transposed = Transposed::new(chunk, self.rule.buckets);
+                for family in &self.families {
+                    family.find(self.rule, &transposed, self.sketches, &mut note);
                 }
             }
+            for (query, near) in (first_query..).zip(near.chunks(words)) {
+                let all = (0..).step_by(32).zip(near);
+                let all = all.map(|(first_row, near)| Run { query, first_row, mask: near ^ flip });
+                runs.extend(all.filter(|run| run.mask != 0));
+            }
         }
-    }
-
-    fn mark(&self, bits: &mut [u32], row: usize) {
-        bits[(row - self.rows.start) / 32] |= 1 << ((row - self.rows.start) % 32);
     }
 
     /// Calls `note` with the place in `chunk` and the single row of each near pair.
-    fn screen(&self, left: &Values, chunk: &[usize], mut note: impl FnMut(usize, usize)) {
+    fn screen(&self, chunk: &[&[u8]], rows: &Range<usize>, mut note: impl FnMut(usize, u32)) {
         let (rule, bounds) = (self.rule, fastest_bounds());
         let (low_lines, lines) = line_counts(rule.buckets);
-        let summaries = (self.summaries.as_ref())
-            .map(|right| (summarize::<1>(left, chunk, rule.buckets, 1), right));
-        for (index, group) in self.singles.chunks(WAYS).enumerate() {
-            for (lane, &ours) in chunk.iter().enumerate() {
-                let may_be_near = summaries.as_ref().map_or([true; WAYS], |(left, right)| {
-                    let (left, right) =
-                        (&left[lane * lines..][..lines], &right[index * lines..][..lines]);
-                    bounds(left.as_flattened(), right, low_lines).map(|bounds| rule.is_near(bounds))
+        let summaries =
+            self.summaries.as_ref().map(|held| (summarize::<1>(chunk, rule.buckets, 1), held));
+        let place = |bound: usize| self.singles.partition_point(|&row| (row as usize) < bound);
+        let groups = self.singles.chunks(WAYS).enumerate().take(place(rows.end).div_ceil(WAYS));
+        for (index, group) in groups.skip(place(rows.start) / WAYS) {
+            for (lane, query) in chunk.iter().enumerate() {
+                let may_be_near = summaries.as_ref().map_or([true; WAYS], |(ours, theirs)| {
+                    let (ours, theirs) =
+                        (&ours[lane * lines..][..lines], &theirs[index * lines..][..lines]);
+                    bounds(ours.as_flattened(), theirs, low_lines)
+                        .map(|bounds| rule.is_near(bounds))
                 });
                 for (&row, may_be_near) in group.iter().zip(may_be_near) {
-                    if may_be_near && rule.is_near(compare(left.get(ours), self.sketches.get(row)))
+                    if may_be_near && rule.is_near(compare(query, self.sketches.get(row as usize)))
                     {
                         note(lane, row);
                     }
@@ -118,16 +94,11 @@ fn line_counts(buckets: usize) -> (usize, usize) {
 /// The lines of each `N` rows in turn. An empty or missing bucket gets the low byte `blank`, which
 /// no other register has, so that those of the two sides never agree.
 #[multiversion(targets("x86_64+avx2"))]
-fn summarize<const N: usize>(
-    sketches: &Values,
-    rows: &[usize],
-    buckets: usize,
-    blank: u8,
-) -> Vec<[Line; N]> {
+fn summarize<const N: usize>(sketches: &[&[u8]], buckets: usize, blank: u8) -> Vec<[Line; N]> {
     let (low_lines, lines) = line_counts(buckets);
-    let mut all = vec![[Line([blank as i8; LINE_BYTES]); N]; rows.len().div_ceil(N) * lines];
-    for (index, &row) in rows.iter().enumerate() {
-        let registers = registers(sketches.get(row));
+    let mut all = vec![[Line([blank as i8; LINE_BYTES]); N]; sketches.len().div_ceil(N) * lines];
+    for (index, sketch) in sketches.iter().enumerate() {
+        let registers = registers(sketch);
         let (low, high) = all[index / N * lines..][..lines].split_at_mut(low_lines);
         for (line, registers) in low.iter_mut().zip(registers.chunks(LINE_BYTES)) {
             for (byte, &register) in line[index % N].0.iter_mut().zip(registers) {

@@ -1,10 +1,14 @@
-//! All pairs of two arrays of sketches whose measure passes a threshold.
+//! A threshold on a measure of sketches, as the search needs it.
 //!
 //! A measure depends on two counts: the equal buckets, and the unequal ones that count against
 //! them. So the threshold becomes a table of the most that may count against each number of equal
 //! buckets, and the devices need no floating point.
 //!
-//! Most pairs are settled from *summaries*, at about a third of the work of comparing them:
+//! The table also says what a match has in common with a query. Any measure needs some equal buckets.
+//! Jaccard allows only so many to differ, so it can have bands of several buckets, which hardly ever
+//! agree by chance.
+//!
+//! Of all pairs, most are settled from *summaries*, at about a third of the work of comparing them:
 //!
 //! - Registers that are equal have equal low bytes, so counting those gives at least the equal
 //!   buckets.
@@ -18,45 +22,32 @@ mod deltas;
 mod gpu;
 mod lines;
 
-use std::ops::Range;
-
-use arrow_array::Array;
-
+use super::cpu::{compare, filled_buckets};
+use super::format::HEADER_BYTES;
 use super::measures::Counts;
 use super::{Measure, Parameters};
-use crate::column::Values;
-use crate::device::{DeviceColumn, Module, Worker};
-use crate::join::{Comparison, Matches, Run, RunList, Threshold, all_pairs};
-use crate::{Executor, Result};
+use crate::Result;
+use crate::device::{Gpu, Module, Worker};
+use crate::join::{
+    BLOCK_ROWS, Banding, Candidates, Comparison, DeviceRows, Method, Pair, PairCosts, Rows,
+    RunList, Scanner, Threshold, Tolerance, Window,
+};
+use deltas::Kinship;
 
-/// The pairs of a left and a right sketch whose `measure` passes `threshold`. NULL matches nothing.
-///
-/// The result is that of [`similarity`](super::similarity) on every pair. If there is a pair at
-/// all, every sketch must be whole and have the same parameters.
-pub fn join(
-    executor: &mut Executor,
-    left: &dyn Array,
-    right: &dyn Array,
-    measure: Measure,
-    threshold: Threshold,
-) -> Result<Matches> {
-    let (left, right) = (Values::new(left)?, Values::new(right)?);
-    let parameters = match present(&left).next().and(present(&right).next()) {
-        Some(_) => Parameters::shared(present(&left).chain(present(&right)))?,
-        None => None,
-    };
-    let Some(parameters) = parameters else { return Ok(Matches::default()) };
+/// The buckets in a band, of each index that Jaccard can have.
+const BAND_WIDTHS: [u32; 6] = [32, 16, 8, 4, 2, 1];
 
-    let rule = Rule::new(&parameters, measure, threshold);
-    all_pairs(executor, &rule, &left, &right, parameters.sketch_bytes())
+/// Whether both are whole sketches with the same parameters, or neither is.
+pub(crate) fn are_alike(a: &[u8], b: &[u8]) -> bool {
+    a.len() == b.len() && a.first_chunk::<HEADER_BYTES>() == b.first_chunk()
 }
 
-fn present<'a>(sketches: &Values<'a>) -> impl Iterator<Item = &'a [u8]> {
-    (0..sketches.len()).filter(|&row| sketches.is_valid(row)).map(|row| sketches.get(row))
+pub(crate) fn check(query: &[u8], held: &[u8]) -> Result<()> {
+    Parameters::of(held)?.check(query)
 }
 
 /// A threshold in terms of counts. A pair is *near* if its measure is on the threshold's high side.
-struct Rule {
+pub(crate) struct Rule {
     buckets: usize,
     measure: Measure,
     /// For each number of equal buckets, a pair is near if fewer than this count against them. It
@@ -64,10 +55,18 @@ struct Rule {
     limits: Vec<u32>,
     /// Whether the matches are the pairs that are not near.
     wants_far: bool,
+    kinship: Kinship,
 }
 
 impl Rule {
-    fn new(parameters: &Parameters, measure: Measure, threshold: Threshold) -> Self {
+    /// For `rows` held sketches that are like this one.
+    pub fn new(
+        (sketch, rows): (&[u8], usize),
+        measure: Measure,
+        threshold: Threshold,
+        method: Method,
+    ) -> Result<Self> {
+        let parameters = Parameters::of(sketch)?;
         let (buckets, wants_far) = (parameters.buckets() as u32, threshold.wants_low_values());
         let is_near = |equal, against| {
             threshold.admits(measure.value(equal, against, parameters.k)) != wants_far
@@ -79,41 +78,120 @@ impl Rule {
             }
             limit
         });
-        Self { buckets: buckets as usize, measure, limits: limits.collect(), wants_far }
+        let (limits, kinship) = (limits.collect(), Kinship::new(rows, method));
+        Ok(Self { buckets: buckets as usize, measure, limits, wants_far, kinship })
     }
 
     #[inline]
     fn is_near(&self, counts: Counts) -> bool {
         self.measure.against(counts.lower, counts.higher) < self.limits[counts.equal as usize]
     }
+
+    /// In buckets, for a query of which this many are not empty.
+    fn bucket_tolerance(&self, filled: u32) -> Tolerance {
+        let (buckets, is_jaccard) = (self.buckets as u32, self.measure == Measure::Jaccard);
+        // Under Jaccard, each filled bucket that is not equal counts against the others.
+        let is_too_few =
+            |equal| self.limits[equal as usize] <= u32::from(is_jaccard) * (filled - equal);
+        let least_shared = first_not(0..filled + 1, is_too_few);
+        if least_shared > filled {
+            return Tolerance::NONE;
+        }
+        // More equal buckets allow more to differ, until there are no more buckets.
+        let differing = |equal: u32| (self.limits[equal as usize] - 1).min(buckets - equal);
+        let full = first_not(least_shared..filled, |equal| differing(equal) < buckets - equal);
+        let most = differing(full).max(differing(full.saturating_sub(1).max(least_shared)));
+        Tolerance { least_shared, most_differing: if is_jaccard { most } else { buckets } }
+    }
 }
 
-/// Runs on checked sketches only.
+/// The first number for which `holds` is false, or the range's end. It is false from there on.
+fn first_not(mut range: std::ops::Range<u32>, holds: impl Fn(u32) -> bool) -> u32 {
+    while !range.is_empty() {
+        let middle = range.start.midpoint(range.end);
+        range = if holds(middle) { middle + 1..range.end } else { range.start..middle };
+    }
+    range.start
+}
+
 impl Comparison for Rule {
-    const MODULE: &'static Module = &gpu::MODULE;
-    const ROWS_PER_PASS: usize = 256;
-
-    type Block<'a> = cpu::Block<'a>;
-
-    fn prepare<'a>(
-        &'a self,
-        right: &'a Values<'a>,
-        rows: Range<usize>,
-        left_rows: usize,
-    ) -> Result<Self::Block<'a>> {
-        cpu::Block::new(self, right, rows, left_rows)
+    fn costs(&self, is_gpu: bool) -> PairCosts {
+        let buckets = self.buckets as f32;
+        match is_gpu {
+            true => PairCosts { scanned: 0.002 + 4e-5 * buckets, verified: 0.2 + 0.001 * buckets },
+            false => PairCosts { scanned: 3.0 + 0.02 * buckets, verified: 30.0 + 0.12 * buckets },
+        }
     }
 
-    fn on_cpu(block: &Self::Block<'_>, left: &Values, rows: Range<usize>, runs: &mut Vec<Run>) {
-        block.find(left, rows, runs);
+    fn bandings(&self) -> Vec<Banding> {
+        let buckets = self.buckets as u32;
+        let differing = self.bucket_tolerance(buckets).most_differing;
+        let needs_equal = !self.wants_far && self.limits[0] == 0;
+        let fits = |&width: &u32| needs_equal && (width == 1 || buckets / width > differing);
+        let banding = |width| Banding {
+            first_bit: 8 * HEADER_BYTES as u32,
+            bits: width * u16::BITS,
+            count: buckets / width,
+            skips_zero: 1,
+        };
+        BAND_WIDTHS.into_iter().filter(fits).map(banding).collect()
     }
 
-    fn scratch_bytes(&self, left_rows: usize, right_rows: usize) -> usize {
-        gpu::scratch_bytes(self, left_rows, right_rows)
+    fn tolerance(&self, banding: &Banding, query: &[u8]) -> Tolerance {
+        let tolerance = self.bucket_tolerance(filled_buckets(query));
+        match banding.bits > u16::BITS && tolerance.least_shared <= self.buckets as u32 {
+            true => Tolerance { least_shared: 0, ..tolerance },
+            false => tolerance,
+        }
     }
 
-    fn on_gpu(&self, worker: &Worker, sides: [&DeviceColumn; 2], runs: RunList) -> Result<()> {
-        // SAFETY: `join` checked that each row is empty or a sketch of the rule's size.
-        unsafe { gpu::find(worker, self, sides, runs) }
+    fn count(&self, query: &[u8], held: &[u8]) -> [u32; 3] {
+        bytemuck::cast(compare(query, held))
+    }
+
+    fn verify(&self, query: (u32, &[u8]), held: Rows, candidates: &[u32], pairs: &mut Vec<Pair>) {
+        let (query, ours) = query;
+        held.visit(candidates, |row, theirs| {
+            let counts = compare(ours, theirs);
+            if self.is_near(counts) != self.wants_far {
+                pairs.push(Pair { query, row, counts: bytemuck::cast(counts) });
+            }
+        });
+    }
+
+    fn scanner<'a>(&'a self, window: Window<'a>) -> Result<Scanner<'a>> {
+        let block = cpu::Block::new(self, window)?;
+        Ok(Box::new(move |queries, rows, runs| block.find(queries, rows, runs)))
+    }
+
+    fn modules(&self, _: &Gpu) -> Vec<&'static Module> {
+        vec![&gpu::MODULE]
+    }
+
+    fn gpu_window_rows(&self) -> usize {
+        BLOCK_ROWS
+    }
+
+    fn scratch_bytes(&self, queries: usize, rows: usize) -> usize {
+        gpu::scratch_bytes(self, queries, rows)
+    }
+
+    fn scan_on_gpu(
+        &self,
+        worker: &Worker,
+        window: Window,
+        sides: [DeviceRows; 2],
+        runs: RunList,
+    ) -> Result<()> {
+        gpu::scan(worker, self, &window, sides, runs)
+    }
+
+    fn verify_on_gpu(
+        &self,
+        worker: &Worker,
+        sides: [DeviceRows; 2],
+        candidates: Candidates,
+    ) -> Result<()> {
+        gpu::verify(worker, self, sides, candidates)
     }
 }

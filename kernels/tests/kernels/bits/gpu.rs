@@ -1,11 +1,13 @@
 //! Work that does not fit `device_memory`.
 
 use arrow_array::{Array, Int64Array};
-use bytefusion_kernels::{Device, Threshold, bits};
+use bytefusion_kernels::search::{Method, Metric, Threshold};
+use bytefusion_kernels::{Device, bits};
 
 use super::equihash::leaves;
 use crate::columns::{Random, binary};
 use crate::gpu::on;
+use crate::search::join;
 
 #[test]
 #[ignore = "needs a GPU"]
@@ -29,8 +31,15 @@ fn a_group_larger_than_device_memory_fails_on_gpu_and_runs_on_the_cpu_in_auto() 
 fn a_join_larger_than_device_memory_is_split() {
     let random = &mut Random(1);
     let [left, right] = [3000, 9000].map(|rows| binary((0..rows).map(|_| random.bytes(32))));
-    let join = |mut executor| -> Vec<_> {
-        bits::join(&mut executor, &left, &right, Threshold::AtMost(100.0)).unwrap().collect()
+    let join = |mut executor| {
+        join(
+            &mut executor,
+            [&left, &right],
+            Metric::Hamming,
+            Threshold::AtMost(100.0),
+            Method::Cheapest,
+        )
+        .unwrap()
     };
     let wanted = join(on(Device::Cpu, None));
     assert!(wanted.len() > 1000);

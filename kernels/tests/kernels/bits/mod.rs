@@ -2,12 +2,11 @@
 
 mod equihash;
 mod gpu;
-mod join;
 mod outside;
 mod rows;
 mod solve;
 
-fn bits_of(value: &[u8]) -> Vec<bool> {
+pub fn bits_of(value: &[u8]) -> Vec<bool> {
     value.iter().flat_map(|byte| (0..8).rev().map(move |bit| byte >> bit & 1 == 1)).collect()
 }
 
@@ -19,6 +18,6 @@ fn xor(a: &[bool], b: &[bool]) -> Vec<bool> {
     a.iter().zip(b).map(|(a, b)| a != b).collect()
 }
 
-fn distance(a: &[bool], b: &[bool]) -> i64 {
+pub fn distance(a: &[bool], b: &[bool]) -> i64 {
     a.iter().zip(b).filter(|(a, b)| a != b).count() as i64
 }

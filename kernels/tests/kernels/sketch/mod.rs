@@ -1,9 +1,10 @@
 mod families;
 mod groups;
-mod join;
 mod measures;
 mod outside;
-mod plain;
+pub mod plain;
+mod reads;
+mod text;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Int32Type, Int64Type};
@@ -35,7 +36,7 @@ pub fn deltas(bases: &dyn Array, children: &dyn Array) -> (Vec<Option<[i64; 4]>>
     ((0..deltas.len()).map(counts).collect(), byte_rows(deltas.as_struct().column(4)))
 }
 
-fn parameters() -> impl Strategy<Value = SketchParameters> {
+pub fn parameters() -> impl Strategy<Value = SketchParameters> {
     let log2_buckets = prop_oneof![8 => 2..10u32, 2 => 10..13u32, 1 => Just(16)];
     (1..=8usize, log2_buckets, 5..=6u32, 0..u64::MAX / 2).prop_map(
         |(k, log2_buckets, exponent_bits, seed)| SketchParameters {
@@ -47,7 +48,7 @@ fn parameters() -> impl Strategy<Value = SketchParameters> {
     )
 }
 
-const SMALL: SketchParameters =
+pub const SMALL: SketchParameters =
     SketchParameters { k: 4, buckets: 4, exponent_bits: 6, seed: 12_345 };
 
 fn one_sketch(value: &[u8], parameters: SketchParameters) -> Vec<u8> {

@@ -1,13 +1,18 @@
 use arrow_array::{Array, BinaryArray, Int32Array, UInt64Array};
-use bytefusion_kernels::{Threshold, bits};
+use bytefusion_kernels::Result;
+use bytefusion_kernels::search::{Method, Metric, Threshold};
 use proptest::prelude::*;
 
-use super::{bits_of, distance};
+use crate::bits::{bits_of, distance};
 use crate::columns::{Random, Rows, binary, layouts, seeded};
 use crate::executor;
 
+fn by(method: Method, sides: [&dyn Array; 2], threshold: Threshold) -> Result<Vec<(u32, u32)>> {
+    super::join(&mut executor(), sides, Metric::Hamming, threshold, method)
+}
+
 fn join(left: &dyn Array, right: &dyn Array, threshold: Threshold) -> Vec<(u32, u32)> {
-    bits::join(&mut executor(), left, right, threshold).unwrap().collect()
+    by(Method::Cheapest, [left, right], threshold).unwrap()
 }
 
 /// Near copies of a few values, their opposites, and NULLs.
@@ -53,8 +58,13 @@ fn assert_every_threshold_agrees(random: &mut Random, [a, b]: [usize; 2], length
         let wanted = all.iter().filter(|(_, distance)| admits(distance, &bound));
         let (left, right) =
             (&lefts[random.below(lefts.len())], &rights[random.below(rights.len())]);
-        let found = join(left, right, threshold);
-        assert!(found.iter().eq(wanted.map(|(pair, _)| pair)), "{length} bytes, {threshold:?}");
+        for method in [Method::Screening, Method::Index(random.below(3))] {
+            let (found, wanted) = (by(method, [left, right], threshold).unwrap(), wanted.clone());
+            assert!(
+                found.iter().eq(wanted.map(|(pair, _)| pair)),
+                "{length} bytes, {threshold:?} {method:?}"
+            );
+        }
     }
 }
 
@@ -91,9 +101,25 @@ fn integers_join_with_integers_and_with_eight_bytes() {
 #[test]
 fn lengths_may_differ_only_where_there_is_no_pair() {
     let (even, uneven) = (binary(["ab", "cd"]), binary(["ab", "abc"]));
-    for (left, right) in [(&even, &uneven), (&uneven, &even)] {
-        let error = bits::join(&mut executor(), left, right, Threshold::AtMost(1.0)).unwrap_err();
-        assert!(error.to_string().contains("differ in length: 3 and 2 bytes"), "{error}");
+    for (left, right, lengths) in [(&even, &uneven, "2 and 3"), (&uneven, &even, "3 and 2")] {
+        let error = by(Method::Cheapest, [left, right], Threshold::AtMost(1.0)).unwrap_err();
+        assert!(
+            error.to_string().contains(&format!("differ in length: {lengths} bytes")),
+            "{error}"
+        );
     }
     assert_eq!(join(&uneven, &BinaryArray::new_null(2), Threshold::AtLeast(0.0)), []);
+}
+
+/// On the GPU these are more runs than a large window has room for.
+#[test]
+fn many_windows_in_which_all_pairs_match() {
+    let (queries, held) = (binary(["abcd"; 3]), binary(vec!["abce"; 40_000]));
+    let all = (0..3).flat_map(|query| (0..40_000).map(move |row| (query, row)));
+    assert!(
+        by(Method::Screening, [&queries, &held], Threshold::AtMost(1.0))
+            .unwrap()
+            .into_iter()
+            .eq(all)
+    );
 }

@@ -1,16 +1,22 @@
 use arrow_array::types::Float64Type;
 use arrow_array::{Array, LargeBinaryArray};
-use bytefusion_kernels::sketch::{Measure, join, similarity};
-use bytefusion_kernels::{Executor, Threshold};
+use bytefusion_kernels::Executor;
+use bytefusion_kernels::search::{Method, Metric, Threshold};
+use bytefusion_kernels::sketch::{Measure, similarity};
 use proptest::prelude::*;
 
-use super::plain::{relatives, stored};
-use super::{SMALL, parameters};
+use super::{join, methods};
 use crate::columns::*;
 use crate::reference::SketchParameters;
-use crate::{executor, options};
+use crate::sketch::plain::{relatives, stored};
+use crate::sketch::{SMALL, parameters};
+use crate::{executor, on_cpu, options};
 
-const MEASURES: [Measure; 5] = [
+const MEASURES: [Measure; 9] = [
+    Measure::Jaccard,
+    Measure::Jaccard,
+    Measure::Wkid,
+    Measure::Equal,
     Measure::Jaccard,
     Measure::Containment,
     Measure::ReverseContainment,
@@ -61,18 +67,13 @@ fn assert_like_nested_loop(
                 .filter(|&pair| values[pair].is_some_and(|value| passes(&value, &bound)));
             let wanted =
                 wanted.map(|pair| ((pair / right.len()) as u32, (pair % right.len()) as u32));
-            assert!(
-                join(executor, a, b, measure, threshold).unwrap().eq(wanted),
-                "{measure:?} {threshold:?}"
-            );
+            let wanted: Vec<_> = wanted.collect();
+            for method in methods(random) {
+                let found = join(executor, [a, b], Metric::Sketch(measure), threshold, method);
+                assert!(found.unwrap() == wanted, "{measure:?} {threshold:?} {method:?}");
+            }
         }
     }
-}
-
-fn on_cpu() -> Executor {
-    let mut options = options();
-    options.device = bytefusion_kernels::Device::Cpu;
-    Executor::new(options)
 }
 
 proptest! {
@@ -93,13 +94,13 @@ fn sides_of_many_tiles_and_blocks_give_the_same_pairs() {
     small.device_memory = Some(8 << 20);
     let of = SketchParameters { k: 8, buckets: 512, exponent_bits: 5, seed: 0 };
     let (left, right) = sides(random, of, 700, 300);
-    for measure in MEASURES {
+    for &measure in &MEASURES[4..] {
         assert_like_nested_loop(&mut executor(), random, &left, &right, measure);
     }
     assert_like_nested_loop(&mut Executor::new(small), random, &left, &right, Measure::Jaccard);
 }
 
-/// Such families take their counts from their bases on the CPU.
+/// Such families take their counts from their bases.
 #[test]
 fn large_families_of_near_copies_give_the_same_pairs() {
     let random = &mut Random(2);
@@ -117,8 +118,8 @@ fn large_families_of_near_copies_give_the_same_pairs() {
         };
         (0..count).map(copy).collect()
     };
-    let (left, right) = (copies(600), copies(150));
-    for measure in MEASURES {
+    let (left, right) = (copies(150), copies(600));
+    for &measure in &MEASURES[4..] {
         assert_like_nested_loop(&mut executor(), random, &left, &right, measure);
     }
 }
@@ -127,8 +128,9 @@ fn large_families_of_near_copies_give_the_same_pairs() {
 fn a_bad_sketch_is_an_error_only_if_it_is_in_a_pair() {
     let good = stored(2, SMALL, &[1; 4]);
     let run = |left: &dyn Array, right: &dyn Array| {
-        join(&mut executor(), left, right, Measure::Jaccard, Threshold::AtLeast(0.5))
-            .map(Iterator::count)
+        let (metric, threshold) = (Metric::Sketch(Measure::Jaccard), Threshold::AtLeast(0.5));
+        join(&mut executor(), [left, right], metric, threshold, Method::Cheapest)
+            .map(|pairs| pairs.len())
     };
     assert_eq!(run(&binary([b"junk"]), &LargeBinaryArray::new_null(3)).unwrap(), 0);
     let error = run(&binary([&good]), &binary([&good[..], &good[..20]])).unwrap_err();
