@@ -3,6 +3,7 @@
 //! How long an index's lists are depends on the values, so a small index of some rows is tried first.
 
 use bytemuck::{Pod, Zeroable};
+use twox_hash::XxHash64;
 
 use super::host::Host;
 use super::index::{Index, Lists, WINDOW_ROWS};
@@ -105,14 +106,19 @@ impl Forecast {
     ) -> Result<Vec<Self>> {
         let (rows, sampled) = (held.len(), sample_rows(held.len()));
         let stride = rows / sampled;
-        // These held rows are not in the sample, where each would find itself.
-        let others = (0..sampled).step_by(sampled.div_ceil(SAMPLE_QUERIES));
-        let others = others.map(|index| held.get(index * stride + stride / 2));
+        // Rows at even steps would meet any period in the data, and the given queries themselves.
+        let chosen = |index: usize, salt: u64| {
+            let hash = XxHash64::oneshot(salt, &index.to_le_bytes());
+            held.get(index * stride + hash as usize % stride)
+        };
+        let others =
+            (0..sampled).step_by(sampled.div_ceil(SAMPLE_QUERIES)).map(|index| chosen(index, 1));
         let given = queries.iter().copied().step_by(queries.len().div_ceil(SAMPLE_QUERIES));
         let queries: Vec<_> = given.chain(others).collect();
 
+        let sample: Vec<_> = (0..sampled).map(|index| chosen(index, 0)).collect();
         let forecast = |&banding: &Banding| {
-            let index = Index::build(banding, sampled, &|row| held.get(row * stride), host)?;
+            let index = Index::build(banding, sampled, &|row| sample[row], host)?;
             let mut lists = Lists::default();
             let query = |query: &&[u8]| {
                 let tolerance = comparison.tolerance(&banding, query);

@@ -86,14 +86,16 @@ __device__ inline u64 word_hash(const u8* data, u64 length) {
   return hash;
 }
 
+// Each is a ring, by the number of the word.
+constexpr u32 QUEUED = 2 * WARP_LANES;
+struct Queue {
+  u64 starts[QUEUED], ends[QUEUED], hashes[QUEUED];
+};
+
 // Calls `visit(item)` for each run of `words` words that starts in the span, and perhaps for a few
 // more. The whole warp calls it.
 template <class Visit>
 __device__ void for_each_shingle(Span span, u32 words, Visit visit) {
-  constexpr u32 QUEUED = 2 * WARP_LANES;
-  struct Queue {
-    u64 starts[QUEUED], ends[QUEUED], hashes[QUEUED];
-  };
   const Warp warp{};
   Queue& queue = warp.shared<Queue>();
   const u32 lane = warp.rank, before = (1u << lane) - 1;

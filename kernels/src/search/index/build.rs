@@ -1,6 +1,6 @@
 //! Builds an index on all cores: first each row's keys, then a radix sort of each band.
 
-use super::{Index, Shape};
+use super::{Index, SHORT_ENTRIES, Shape};
 use crate::Result;
 use crate::join::{Banding, prefetch};
 use crate::search::host::{Host, Threads, for_each, in_parallel};
@@ -35,12 +35,13 @@ impl Index {
         host: &dyn Host,
     ) -> Result<Self> {
         let shape = Shape::new(banding, rows);
-        let mut table = vec![0; banding.count as usize * shape.band_words()];
+        let words = banding.count as usize * shape.band_words();
+        let mut table = vec![0; words + SHORT_ENTRIES];
         let host = if table.len() < MIN_PARALLEL_ENTRIES { &Threads(1) } else { host };
 
         let per_task =
             TASK_BITS.div_ceil(banding.bits).min(banding.count.div_ceil(host.threads() as u32));
-        let tasks = table.chunks_mut(per_task as usize * shape.band_words()).enumerate();
+        let tasks = table[..words].chunks_mut(per_task as usize * shape.band_words()).enumerate();
         for_each(host, tasks, |(task, bands)| {
             let bands = bands.chunks_mut(shape.band_words());
             let mut keys: Vec<_> = bands.map(|band| &mut band[shape.start_words()..]).collect();
@@ -60,7 +61,7 @@ impl Index {
 
         in_parallel(
             host,
-            table.chunks_mut(shape.band_words()),
+            table[..words].chunks_mut(shape.band_words()),
             Default::default,
             |scratch, band| {
                 let (starts, entries) = band.split_at_mut(shape.start_words());

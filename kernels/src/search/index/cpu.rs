@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use multiversion::multiversion;
 
-use super::{Index, MAX_NEEDED, SOURCE};
+use super::{Index, MAX_NEEDED, SHORT_ENTRIES, SOURCE};
 use crate::device::cuda_constant;
 use crate::join::{Tolerance, prefetch};
 
@@ -24,11 +24,19 @@ const LISTS_AHEAD: usize = 6;
 pub(in crate::search) struct Lists<'a> {
     lists: Vec<&'a [u32]>,
     row_mask: u32,
-    /// The band, the key and the slot's entries of each lookup that is under way.
-    slots: Vec<(&'a [u32], u32, &'a [u32])>,
+    slots: Vec<Slot>,
     /// Both are all zeros between windows.
     counters: Vec<u8>,
     table: Vec<(u32, u32)>,
+}
+
+/// A lookup that is under way. Each step is taken for all bands before the next, so that their cache
+/// misses overlap.
+struct Slot {
+    key: u32,
+    /// Places in the table: at first that of the slot's start and of the band's entries, and then the list.
+    start: usize,
+    end: usize,
 }
 
 fn class(list: &[u32]) -> usize {
@@ -48,32 +56,15 @@ impl<'a> Lists<'a> {
         let shape = &index.shape;
         self.row_mask = (1 << shape.row_bits) - 1;
         self.lists.clear();
-        self.slots.clear();
-        // Each step is taken for all bands before the next, so that their cache misses overlap.
-        for (band, words) in (0..).zip(index.table.chunks_exact(shape.band_words())) {
-            if let Some(key) = shape.key(query, band) {
-                prefetch(&words[(key >> shape.tag_bits) as usize]);
-                self.slots.push((words, key, &[]));
-            }
-        }
+        find_slots(index, query, &mut self.slots);
         let needed =
             Some(tolerance.needed(self.slots.len() as u32)).filter(|&needed| needed > 0)?;
-        let start_words = shape.start_words();
-        for (words, key, entries) in &mut self.slots {
-            let slot = (*key >> shape.tag_bits) as usize;
-            *entries = &words[start_words..][words[slot] as usize..words[slot + 1] as usize];
-            entries.first().map(prefetch);
-        }
-        let (mut classes, is_whole) = ([0; 33], shape.tag_bits == 0 && *rows == (0..shape.rows));
-        for &(_, key, mut list) in &self.slots {
-            if !is_whole {
-                let before = |row| below(list, shape.entry(key, row));
-                list = &list[before(rows.start)..before(rows.end)];
-            }
-            if !list.is_empty() {
-                classes[class(list)] += 1;
-                self.lists.push(list);
-            }
+        narrow(index, rows, &mut self.slots);
+        let mut classes = [0; 33];
+        for slot in self.slots.iter().filter(|slot| slot.start < slot.end) {
+            let list = &index.table[slot.start..slot.end];
+            classes[class(list)] += 1;
+            self.lists.push(list);
         }
         if (self.lists.len() as u32) < needed {
             self.lists.clear();
@@ -147,12 +138,50 @@ impl<'a> Lists<'a> {
     }
 }
 
-/// How many entries are below the bound. Most slots are so short that a search would only mispredict.
-#[inline(always)]
-fn below(list: &[u32], bound: u32) -> usize {
-    match list.first_chunk::<8>() {
-        Some(_) => list.partition_point(|&entry| entry < bound),
-        None => list.iter().filter(|&&entry| entry < bound).count(),
+#[multiversion(targets("x86_64+avx2+bmi2"))]
+fn find_slots(index: &Index, query: &[u8], slots: &mut Vec<Slot>) {
+    let shape = index.shape;
+    slots.clear();
+    for band in 0..shape.banding.count {
+        if let Some(key) = shape.key(query, band) {
+            let first = band as usize * shape.band_words();
+            let start = first + (key >> shape.tag_bits) as usize;
+            prefetch(&index.table[start]);
+            slots.push(Slot { key, start, end: first + shape.start_words() });
+        }
+    }
+}
+
+/// Leaves each slot with the entries that have its tag and one of these rows.
+#[multiversion(targets("x86_64+avx512f+avx512vl+bmi2", "x86_64+avx2+bmi2"))]
+fn narrow(index: &Index, rows: &Range<u32>, slots: &mut [Slot]) {
+    let (shape, table) = (index.shape, &index.table[..]);
+    for Slot { start, end, .. } in slots.iter_mut() {
+        (*start, *end) = (*end + table[*start] as usize, *end + table[*start + 1] as usize);
+        prefetch(&table[*start]);
+    }
+    if shape.tag_bits == 0 && *rows == (0..shape.rows) {
+        return;
+    }
+    for Slot { key, start, end } in slots {
+        let (bounds, length) =
+            ([rows.start, rows.end].map(|row| shape.entry(*key, row)), *end - *start);
+        // Most slots are so short that a search would only mispredict.
+        let [low, high] = match table[*start..].first_chunk::<SHORT_ENTRIES>() {
+            Some(entries) if length <= SHORT_ENTRIES => {
+                let mut counts = [0u32; 2];
+                for (place, &entry) in (0..).zip(entries) {
+                    let entry = if place < length as u32 { entry } else { u32::MAX };
+                    counts = [
+                        counts[0] + u32::from(entry < bounds[0]),
+                        counts[1] + u32::from(entry < bounds[1]),
+                    ];
+                }
+                counts.map(|count| count as usize)
+            }
+            _ => bounds.map(|bound| table[*start..*end].partition_point(|&entry| entry < bound)),
+        };
+        (*start, *end) = (*start + low, *start + high);
     }
 }
 

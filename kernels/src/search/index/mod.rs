@@ -26,6 +26,9 @@ const SOURCE: &str = include_str!("search.cu");
 /// A counter is a byte, so no more lists than this are asked for.
 const MAX_NEEDED: u32 = cuda_constant(SOURCE, "MAX_NEEDED") as u32;
 
+/// The CPU reads this many entries of a slot at once, so the table has as many to spare.
+const SHORT_ENTRIES: usize = 8;
+
 /// Mirrored in search.cu.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
@@ -39,9 +42,11 @@ struct Shape {
 
 impl Shape {
     fn new(banding: Banding, rows: usize) -> Self {
-        // The end of a range of rows must fit as well. A slot has two to four rows.
+        // The end of a range of rows must fit as well. A slot has two to four rows, or half as many
+        // if it then needs no tags.
         let row_bits = rows.ilog2() + 1;
-        let slot_bits = row_bits.saturating_sub(2).clamp(1, banding.bits);
+        let slot_bits =
+            if banding.bits < row_bits { banding.bits } else { row_bits.saturating_sub(2).max(1) };
         let tag_bits = (banding.bits.min(31) - slot_bits).min(31 - row_bits);
         Self { banding, rows: rows as u32, row_bits, slot_bits, tag_bits }
     }
