@@ -101,7 +101,9 @@ def by_rensa_rho(shingles: Shingles) -> set[int]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("text", type=Path, help="a large text, such as Debian's dict-gcide unpacked")
+    parser.add_argument(
+        "text", type=Path, help="a large text, such as Debian's dict-gcide unpacked"
+    )
     parser.add_argument("--command", type=Path, default=COMMAND, help="the bytefusion program")
     arguments = parser.parse_args()
     pages = planted(arguments.text.read_bytes())

@@ -43,10 +43,15 @@ finish() {
 sanitize() {
   rm -rf logs && mkdir logs
   local all=(memcheck initcheck racecheck synccheck)
-  local large=(--skip gpu:: --skip gibibytes --skip equihash_144 --skip equihash_200)
-  under kernels memcheck initcheck synccheck -- --skip codec:: "${large[@]}"
-  for family in bits bytes encoding pipeline sketch snappy; do
+  local large=(--skip gpu:: --skip gibibytes --skip equihash_144 --skip equihash_200 --skip 100_000
+    --skip an_index_is_chosen --skip several_blocks_and_rounds --skip every_code_point)
+  under kernels memcheck initcheck synccheck -- --skip codec:: --skip search:: --skip sketch:: \
+    --skip snappy:: "${large[@]}"
+  for family in bits bytes encoding pipeline; do
     under kernels racecheck -- "$family::" "${large[@]}"
+  done
+  for family in search sketch snappy; do
+    under kernels "${all[@]}" -- "$family::" "${large[@]}"
   done
   under sql "${all[@]}" -- load::a_tiny load::large_batches
   # initcheck reports false errors while several threads allocate and free.

@@ -96,8 +96,8 @@ REFUSALS = [
         "Resources exhausted",
     ),
     (
-        "256 MiB for a join",
-        f"SELECT count(*) FROM {SKETCHES} a JOIN {SKETCHES} b ON sketch_jaccard(a.s, b.s) > 0.9",
+        "256 MiB for clusters",
+        f"SELECT max(c) FROM (SELECT cluster_jaccard(s, 0.9) OVER () AS c FROM {SKETCHES})",
         "256m",
         "Resources exhausted",
     ),

@@ -112,7 +112,7 @@ pub fn report_deltas(has_gpu: bool) {
     println!("|---|--:|--:|--:|--:|--:|");
     let host: Arc<dyn Host> = Arc::new(Threads(1));
     for (device, queries) in
-        [(Device::Cpu, 1024), (Device::Gpu, ROWS)].into_iter().take(1 + usize::from(has_gpu))
+        [(Device::Cpu, 512), (Device::Gpu, ROWS)].into_iter().take(1 + usize::from(has_gpu))
     {
         let mut options = Options::default();
         options.device = device;

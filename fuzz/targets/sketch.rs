@@ -1,11 +1,13 @@
 //! Any two values, through every function that reads sketches.
 #![no_main]
 
+use std::sync::Arc;
+
 use arrow_array::LargeBinaryArray;
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Float64Type, Int32Type};
 use bytefusion_fuzz::{buckets, executor, first_row, one_row};
-use bytefusion_kernels::Threshold;
+use bytefusion_kernels::search::{Criterion, Method, Metric, Search, Threads, Threshold, Want};
 use bytefusion_kernels::sketch::{self, Measure, Sketches};
 
 fn registers(sketch: &[u8]) -> Vec<i32> {
@@ -51,8 +53,12 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     assert_eq!(union.merge(executor, &both, None).is_ok(), go_together);
     assert_eq!(sketch::bases(executor, &both, 160).is_ok(), go_together && buckets(&a) >= Some(64));
     let bound = f64::from(choice >> 3) / 31.0;
+    let (metric, threshold) = (Metric::Sketch(Measure::Jaccard), Threshold::AtLeast(bound));
+    let criterion = Criterion { metric, threshold, method: Method::Index(rest.len()) };
+    let held =
+        Search::new(criterion, &[&rows[1]], [(0, 0)].into_iter(), &(Arc::new(Threads(1)) as _));
     let joined =
-        sketch::join(executor, &rows[0], &rows[1], Measure::Jaccard, Threshold::AtLeast(bound));
+        held.unwrap().find(executor, &rows[0], std::slice::from_mut(&mut (0..1)), Want::All);
     assert_eq!(joined.is_ok(), go_together);
     if let Ok(matches) = joined {
         let jaccard = sketch::similarity(executor, &rows[0], &rows[1], Measure::Jaccard).unwrap();

@@ -35,7 +35,13 @@ pub(super) fn morsels(
     pipeline: Arc<Pipeline>,
     share: Arc<Share>,
 ) -> BoxStream<'static, Result<Morsel>> {
-    let input = input.try_filter(|batch| future::ready(batch.num_rows() > 0)).boxed().fuse();
+    let gathers = pipeline.gains_from_large_morsels;
+    let sized = move |batch| {
+        let bytes = if gathers { size(&batch) } else { 0 };
+        (batch, bytes)
+    };
+    let input = input.try_filter(|batch| future::ready(batch.num_rows() > 0));
+    let input = input.map_ok(sized).boxed().fuse();
     let mut gatherer = Gatherer { input, rest: None, done_bytes: 0 };
     let next = move |context: &mut Context| {
         let threads = share.threads();
@@ -64,9 +70,9 @@ fn most_bytes(pipeline: &Pipeline) -> usize {
 }
 
 struct Gatherer {
-    input: Fuse<BoxStream<'static, Result<RecordBatch>>>,
-    /// The batch that did not fit the last morsel, or the error that ended it.
-    rest: Option<Result<RecordBatch>>,
+    input: Fuse<BoxStream<'static, Result<(RecordBatch, usize)>>>,
+    /// The batch that did not fit the last morsel with its size, or the error that ended it.
+    rest: Option<Result<(RecordBatch, usize)>>,
     done_bytes: usize,
 }
 
@@ -81,22 +87,21 @@ impl Gatherer {
             Some(rest) => Some(rest),
             None => ready!(self.input.poll_next_unpin(context)),
         };
-        let Some(first) = first.transpose()? else { return Poll::Ready(None) };
-        let (mut bytes, mut rows) = (size(&first), first.num_rows());
-        let mut dictionaries = Dictionaries::default();
-        dictionaries.admit(&first);
+        let Some((first, mut bytes)) = first.transpose()? else { return Poll::Ready(None) };
+        let (mut rows, mut dictionaries) = (first.num_rows(), Dictionaries::default());
         let mut batches = vec![first];
         while bytes + bytes / batches.len() < most_bytes
             && let Poll::Ready(Some(next)) = self.input.poll_next_unpin(context)
         {
-            match next.as_ref().map(|batch| (batch, bytes + size(batch), rows + batch.num_rows())) {
-                Ok((batch, all_bytes, all_rows))
-                    if all_bytes <= most_bytes
-                        && all_rows <= MORSEL_ROWS
-                        && dictionaries.admit(batch) =>
+            match next {
+                Ok((batch, own_bytes))
+                    if bytes + own_bytes <= most_bytes
+                        && rows + batch.num_rows() <= MORSEL_ROWS
+                        && (batches.len() > 1 || dictionaries.admit(&batches[0]))
+                        && dictionaries.admit(&batch) =>
                 {
-                    (bytes, rows) = (all_bytes, all_rows);
-                    batches.extend(next);
+                    (bytes, rows) = (bytes + own_bytes, rows + batch.num_rows());
+                    batches.push(batch);
                 }
                 _ => {
                     self.rest = Some(next);

@@ -1,13 +1,19 @@
 //! Each allocation, copy and launch of each kind of query fails in turn.
 
+use std::ops::Range;
+use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use bytefusion::{Device, Settings};
 use bytefusion_kernels::faults::{self, Fault};
+use bytefusion_kernels::search::{Criterion, Method, Metric, Search, Threads, Threshold, Want};
+use bytefusion_kernels::{Executor, Options};
+use datafusion::arrow::array::UInt64Array;
 use datafusion::prelude::SessionContext;
 use log::{Level, LevelFilter, Log, Metadata, Record};
 
+use crate::columns::Random;
 use crate::lines;
 use crate::workload::{Workload, is_alone};
 
@@ -166,4 +172,53 @@ async fn a_poisoned_context_leaves_the_process_on_the_cpu() {
     );
     let listed = "SELECT available, detail LIKE '%lost%' FROM bytefusion_devices() WHERE device = 'gpu' LIMIT 1";
     assert_eq!(lines(&auto, listed).await, ["false true"]);
+}
+
+/// The workload's tables are too small for an index, or to be kept on the GPU.
+#[test]
+#[ignore = "needs a GPU"]
+fn a_search_outlives_each_fault_and_gives_back_what_it_kept() {
+    if !is_alone("faults::a_search_outlives_each_fault_and_gives_back_what_it_kept") {
+        return;
+    }
+    let random = &mut Random(1);
+    let held =
+        UInt64Array::from_iter_values((0..40_000).map(|_| random.next() & 0x0f0f_0f0f_0f0f_0f0f));
+    let queries = held.slice(0, 5000);
+    for method in [Method::Index(0), Method::Screening] {
+        let run = |device| {
+            let criterion =
+                Criterion { metric: Metric::Hamming, threshold: Threshold::AtMost(2.0), method };
+            let rows = (0..held.len()).map(|row| (0, row));
+            let search = Search::new(criterion, &[&held], rows, &(Arc::new(Threads(1)) as _))?;
+            let (mut options, mut pairs) = (Options::default(), Vec::new());
+            options.device = device;
+            let (mut executor, mut ranges) =
+                (Executor::new(options), vec![0..40_000; queries.len()]);
+            while !ranges.iter().all(Range::is_empty) {
+                let found = search.find(&mut executor, &queries, &mut ranges, Want::All)?;
+                pairs.extend(found.map(|pair| (pair.query, pair.row)));
+            }
+            pairs.sort_unstable();
+            Ok::<_, bytefusion_kernels::Error>(pairs)
+        };
+        let wanted = run(Device::Cpu).unwrap();
+        assert!(run(Device::Gpu).unwrap() == wanted);
+        for fault in [Fault::Passing, Fault::Lasting] {
+            let has_struck = |&steps: &usize| {
+                faults::empty_pool().unwrap();
+                faults::arm(fault, steps);
+                let (outcome, has_struck) = (run(Device::Gpu), faults::disarm());
+                assert_eq!(outcome.is_err(), has_struck, "{method:?} {fault:?} {steps}");
+                faults::arm(fault, steps);
+                assert!(run(Device::Auto).unwrap() == wanted, "{method:?} {fault:?} {steps}");
+                faults::disarm();
+                assert_eq!(faults::held().lent_bytes, 0);
+                has_struck
+            };
+            assert!((0..).take_while(has_struck).count() > 10);
+        }
+    }
+    faults::empty_pool().unwrap();
+    assert_eq!(faults::held().device_bytes, 0);
 }

@@ -217,6 +217,9 @@ fn readers_joins_and_tables_in_memory_work() {
         format!("SELECT a.name, b.name AS b FROM {sketches} a JOIN {sketches} b ON sketch_ani(a.s, b.s) > 0.9 ORDER BY 1, 2"),
         format!("SELECT a.name, b.name AS b FROM {sketches} a LEFT JOIN {sketches} b ON sketch_ani(a.s, b.s) > 0.9 AND a.name < b.name ORDER BY 1, 2"),
         format!("SELECT name FROM {sketches} a WHERE NOT EXISTS (SELECT 1 FROM {sketches} b WHERE sketch_ani(a.s, b.s) > 0.9 AND b.name < a.name) ORDER BY 1"),
+        format!("SELECT a.name, sketch_ani(a.s, b.s) AS ani FROM {sketches} a JOIN {sketches} b ON byte_length(a.name) = byte_length(b.name) AND sketch_ani(a.s, b.s) > 0.9 ORDER BY 1, 2"),
+        format!("SELECT name, cluster_ani(s, 0.99, 'greedy') OVER (ORDER BY name) AS cluster FROM {sketches} ORDER BY 1"),
+        "SELECT a.value FROM range(3000) a WHERE NOT EXISTS (SELECT 1 FROM range(4000) b WHERE hamming(a.value, b.value) <= 1 AND b.value < a.value)".into(),
         "CREATE TABLE t AS SELECT name, payload FROM 'sql/sample.parquet' WHERE name LIKE 'm%';
          SELECT t.name, e.name AS encoding, entropy_agg(s.payload) OVER (ORDER BY t.name) AS running
          FROM t JOIN 'sql/sam*.parquet' s USING (name) JOIN encodings() e ON e.id = encoding_id(t.payload) ORDER BY 1".into(),
@@ -224,7 +227,11 @@ fn readers_joins_and_tables_in_memory_work() {
     for sql in queries {
         assert_eq!(cluster.rows(&sql), alone(&sql), "{sql}");
     }
-    assert!(cluster.logs().contains("SimilarityJoinExec"));
+    assert!(
+        ["SimilarityJoinExec", "keys=[", "ClusterExec"]
+            .iter()
+            .all(|part| cluster.logs().contains(part))
+    );
 }
 
 #[test]

@@ -75,7 +75,7 @@ def test_a_result_streams(con):
 
 
 def test_the_jobs_run_with_readers_fusion_and_joins(con):
-    assert len(rows(con.sql(Path("sql/dereplicate.sql").read_text()))) == 5
+    assert len(rows(con.sql(Path("sql/dereplicate.sql").read_text()))) == 8
     plan = con.sql(
         """EXPLAIN FORMAT INDENT
         WITH s AS (SELECT sketch_bytes(content) AS s, entropy(content) AS e FROM read_blob('sql'))

@@ -29,14 +29,17 @@ struct RunList {
   // The rows from `first_row` on that a query wants. One past the last wants none.
   __device__ u32 wanted(u32 query, u32 first_row) const {
     if (query >= queries) return 0;
-    const auto below = [&](u32 row) { return u32((1ull << min(row - min(row, first_row), 32)) - 1); };
+    const auto below = [&](u32 row) {
+      return u32((1ull << min(row - min(row, first_row), 32)) - 1);
+    };
     return below(ranges[query].end) & ~below(ranges[query].start);
   }
 
   // The least range that holds all that some queries want. The whole warp calls it.
   __device__ Range hull(u32 lane, u32 first_query, u32 query_count) const {
     Range hull{~0u, 0};
-    for (u32 at = first_query + lane; at < min(first_query + query_count, queries); at += WARP_LANES) {
+    for (u32 at = first_query + lane; at < min(first_query + query_count, queries);
+         at += WARP_LANES) {
       const Range own = ranges[at];
       if (own.start < own.end) hull = {min(hull.start, own.start), max(hull.end, own.end)};
     }

@@ -226,7 +226,8 @@ struct Sieve {
 
 extern "C" __global__ void sketch_sift_tiles(Sieve sieve) {
   const Team team{};
-  sieve.column.for_each_long_span(team.index, [&](u64 row, Span span) { sieve.sift(team, row, span); });
+  sieve.column.for_each_long_span(team.index,
+                                  [&](u64 row, Span span) { sieve.sift(team, row, span); });
 }
 
 extern "C" __global__ void sketch_sift_rows(Sieve sieve) {

@@ -19,12 +19,12 @@ __device__ inline Class class_of(u32 code) {
       in(0x2e80, 0x2fff) || in(0xf900, 0xfaff) || in(0xff66, 0xff9f) || in(0x20000, 0x3ffff)) {
     return Class::SINGLE;
   }
-  const bool separates =
-      in(0x80, 0xbf) || code == 0x589 || code == 0x60c || code == 0x61b || code == 0x61f ||
-      code == 0x6d4 || in(0x964, 0x965) || in(0x0f0b, 0x0f12) || in(0x1360, 0x1368) ||
-      code == 0x1680 || in(0x2000, 0x206f) || in(0x2e00, 0x2e7f) || in(0x3000, 0x303f) ||
-      in(0xfe10, 0xfe1f) || in(0xfe30, 0xfe6f) || in(0xfeff, 0xff0f) || in(0xff1a, 0xff20) ||
-      in(0xff3b, 0xff40) || in(0xff5b, 0xff65);
+  const bool separates = in(0x80, 0xbf) || code == 0x589 || code == 0x60c || code == 0x61b ||
+                         code == 0x61f || code == 0x6d4 || in(0x964, 0x965) || in(0x0f0b, 0x0f12) ||
+                         in(0x1360, 0x1368) || code == 0x1680 || in(0x2000, 0x206f) ||
+                         in(0x2e00, 0x2e7f) || in(0x3000, 0x303f) || in(0xfe10, 0xfe1f) ||
+                         in(0xfe30, 0xfe6f) || in(0xfeff, 0xff0f) || in(0xff1a, 0xff20) ||
+                         in(0xff3b, 0xff40) || in(0xff5b, 0xff65);
   return separates ? Class::SEPARATOR : Class::LETTER;
 }
 
@@ -53,13 +53,15 @@ struct WordBounds {
   __device__ uint2 next(u32 lane, u64 first) {
     const u64 at = first + lane;
     const u32 byte = at < text.length ? text.data[at] : 0;
-    u32 in_word = __ballot_sync(ALL_LANES, byte >= 0x80 || (byte | 0x20) - 'a' < 26 || byte - '0' < 10);
+    u32 in_word =
+        __ballot_sync(ALL_LANES, byte >= 0x80 || (byte | 0x20) - 'a' < 26 || byte - '0' < 10);
     u64 all_separators = separators, all_cuts = cuts;
     const bool is_lead = byte == 0xc2 || byte >= 0xd6;
     if (__any_sync(ALL_LANES, is_lead)) {
       u32 length = 0;
-      const Class own = is_lead ? character(padded(load_word(text.data + at), text.length - at, 0), length)
-                                : Class::LETTER;
+      const Class own =
+          is_lead ? character(padded(load_word(text.data + at), text.length - at, 0), length)
+                  : Class::LETTER;
 #pragma unroll
       for (u32 bytes = 2; bytes <= 4; ++bytes) {
         const u64 separate = __ballot_sync(ALL_LANES, own == Class::SEPARATOR && length == bytes);
@@ -103,7 +105,8 @@ __device__ void for_each_shingle(Span span, u32 words, Visit visit) {
 
   const auto item = [&](u32 first, u32 count) {
     u64 sum = 0;
-    for (u32 word = first; word < first + count; ++word) sum = sum * WORD_FACTOR + queue.hashes[word % QUEUED];
+    for (u32 word = first; word < first + count; ++word)
+      sum = sum * WORD_FACTOR + queue.hashes[word % QUEUED];
     return sum;
   };
   const auto hash_words = [&](u32 count) {
@@ -130,7 +133,8 @@ __device__ void for_each_shingle(Span span, u32 words, Visit visit) {
     found.x &= ~ignored;
     // So is the end of a word that started earlier.
     if (started == 0) found.y &= found.x ? ~(found.x ^ (found.x - 1)) : 0;
-    if (found.x >> lane & 1) queue.starts[(started + __popc(found.x & before)) % QUEUED] = first + lane;
+    if (found.x >> lane & 1)
+      queue.starts[(started + __popc(found.x & before)) % QUEUED] = first + lane;
     if (found.y >> lane & 1) queue.ends[(ended + __popc(found.y & before)) % QUEUED] = first + lane;
     started += __popc(found.x), ended += __popc(found.y);
     if (first < span.end) own = max(own, started);

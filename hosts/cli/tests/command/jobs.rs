@@ -115,12 +115,25 @@ fn the_sketch_jobs_find_how_the_samples_were_made() {
         (
             "dereplicate",
             "\
-name,bases
-alpha-1.fa,6000
-alpha-3.fa,6000
-beta-1.fa,5000
-beta-cousin.fa,5000
-gamma.fa,7000
+name,bases,representative
+alpha-1.fa,6000,alpha-1.fa
+alpha-2.fa,6000,alpha-1.fa
+alpha-3.fa,6000,alpha-3.fa
+alpha-fragment.fa,1500,alpha-1.fa
+beta-1.fa,5000,beta-1.fa
+beta-2.fa,5000,beta-1.fa
+beta-cousin.fa,5000,beta-cousin.fa
+gamma.fa,7000,gamma.fa
+",
+        ),
+        (
+            "clean_crawl",
+            "\
+count
+2
+url,start
+b.example/tea,GREEN TEA wants water we
+d.example/thanks,\"Спасибо за заказ, мы отп\"
 ",
         ),
         (

@@ -1,10 +1,10 @@
 // A warp compares a tile of 128 queries with one of 128 held rows. Each lane has four of the
-// queries, and all lanes pass the same eight held rows at a time, with the 32 sums in registers. So a
-// lane ends with whole runs, and no lane needs another.
+// queries, and all lanes pass the same eight held rows at a time, with the 32 sums in registers. So
+// a lane ends with whole runs, and no lane needs another.
 //
-// A tile is stored as planes: the same 32 bits of each of its rows. A multiprocessor counts the ones
-// of 16 words a clock but does logic on 64, so carry-save adders halve the counting. Every pair is
-// counted in full, and the time does not depend on the values.
+// A tile is stored as planes: the same 32 bits of each of its rows. A multiprocessor counts the
+// ones of 16 words a clock but does logic on 64, so carry-save adders halve the counting. Every
+// pair is counted in full, and the time does not depend on the values.
 
 #include "bits/join/hamming.cuh"
 
@@ -130,7 +130,8 @@ extern "C" __global__ void __launch_bounds__(BLOCK_THREADS, 4) hamming_join(Join
 }
 
 // A warp takes a query, and each lane some of its candidates.
-extern "C" __global__ void hamming_verify(Rows queries, Rows held, Candidates candidates, u32 limit) {
+extern "C" __global__ void hamming_verify(Rows queries, Rows held, Candidates candidates,
+                                          u32 limit) {
   const Warp warp{};
   const u32 query = warp.index;
   if (query >= queries.count) return;

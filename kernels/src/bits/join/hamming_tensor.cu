@@ -1,5 +1,5 @@
-// All pairs on the tensor cores. The distance of a and b is ones(a) + ones(b) - 2 ones(a AND b), and
-// one instruction gives the last term for 16 queries, 8 held rows and 256 bits.
+// All pairs on the tensor cores. The distance of a and b is ones(a) + ones(b) - 2 ones(a AND b),
+// and one instruction gives the last term for 16 queries, 8 held rows and 256 bits.
 //
 // A warp takes 64 queries along a strip of held rows, 32 rows at a time. A sum starts at minus half
 // of its held row's ones, so that one comparison with a query's greatest sum rules out all 32.
@@ -10,7 +10,8 @@
 constexpr u32 LEAST_CAPABILITY = 80;
 static_assert(__CUDA_ARCH__ == 10 * LEAST_CAPABILITY);
 
-// A fragment has one step of a group of rows. Four neighbouring lanes hold eight bytes of a row each.
+// A fragment has one step of a group of rows. Four neighbouring lanes hold eight bytes of a row
+// each.
 constexpr u32 GROUP_ROWS = 8;
 constexpr u32 STEP_BYTES = 32;
 constexpr u32 ROW_LANES = WARP_LANES / GROUP_ROWS;
@@ -64,7 +65,8 @@ struct Sums {
 template <u32 GROUPS>
 __device__ void load(uint2 (&to)[GROUPS], const uint2* first, u32 steps) {
 #pragma unroll
-  for (u32 group = 0; group < GROUPS; ++group) to[group] = __ldg(first + group * steps * WARP_LANES);
+  for (u32 group = 0; group < GROUPS; ++group)
+    to[group] = __ldg(first + group * steps * WARP_LANES);
 }
 
 // With one step, the queries stay in registers.
@@ -141,7 +143,8 @@ __device__ void multiply(const Warp& warp, const Join& join, u32 first_query, Ra
 extern "C" __global__ void __launch_bounds__(BLOCK_THREADS, 4) hamming_multiply(Join join) {
   const Warp warp{};
   const u32 tiles = (join.runs.queries + TILE_QUERIES - 1) / TILE_QUERIES;
-  const u32 first_query = warp.index % tiles * TILE_QUERIES, first = warp.index / tiles * STRIP_ROWS;
+  const u32 first_query = warp.index % tiles * TILE_QUERIES,
+            first = warp.index / tiles * STRIP_ROWS;
   const Range hull = join.runs.hull(warp.rank, first_query, TILE_QUERIES);
   const Range rows{max(hull.start, first), min(hull.end, first + STRIP_ROWS)};
   if (rows.start >= rows.end) return;

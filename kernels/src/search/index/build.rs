@@ -89,8 +89,7 @@ fn list(
     let key_bits = shape.slot_bits + shape.tag_bits;
     let digit_bits = key_bits.div_ceil(key_bits.div_ceil(DIGIT_BITS));
     for shift in (32..32 + key_bits).step_by(digit_bits as usize) {
-        let digit =
-            |item: u64| (item >> shift) as usize % (1 << DIGIT_BITS) & ((1 << digit_bits) - 1);
+        let digit = |item: u64| (item >> shift) as usize & ((1 << digit_bits.min(DIGIT_BITS)) - 1);
         let mut places = [0u32; 1 << DIGIT_BITS];
         keyed.iter().for_each(|&item| places[digit(item)] += 1);
         places[..1 << digit_bits]

@@ -17,7 +17,8 @@ static_assert(MAX_NEEDED + BLOCK_THREADS < 256);
 constexpr u32 SPARE_CLASSES = 2;
 constexpr u32 CLASSES = 33;
 
-// A window is cut so that no list has more entries in it than the room for candidates, or than this.
+// A window is cut so that no list has more entries in it than the room for candidates, or than
+// this.
 constexpr u32 LEAST_QUOTA = 64;
 
 constexpr u32 NO_ROW = ~0u;
@@ -61,8 +62,8 @@ struct Request {
   u32 least_shared, most_differing;
 };
 
-// What is left of a list: its places among the band's entries, its next row, and the row at which it
-// would pass the quota.
+// What is left of a list: its places among the band's entries, its next row, and the row at which
+// it would pass the quota.
 struct alignas(16) Cursor {
   u32 at, end, next, bound;
 };
@@ -130,7 +131,8 @@ struct Block {
              fold(own.y, __shfl_xor_sync(ALL_LANES, own.y, step))};
     }
     __syncthreads();
-    if (threadIdx.x == 0) shared.of_warps[0][threadIdx.y] = own.x, shared.of_warps[1][threadIdx.y] = own.y;
+    if (threadIdx.x == 0)
+      shared.of_warps[0][threadIdx.y] = own.x, shared.of_warps[1][threadIdx.y] = own.y;
     __syncthreads();
     own = {shared.of_warps[0][0], shared.of_warps[1][0]};
     for (u32 warp = 1; warp < Warp::PER_BLOCK; ++warp) {
@@ -160,7 +162,8 @@ struct Block {
       if (u64 hash; shape.banding.hash(query, band, hash)) {
         const u32 key = hash >> (64 - shape.slot_bits - shape.tag_bits);
         const u32 tag = (key & ((1u << shape.tag_bits) - 1)) << shape.row_bits;
-        const u32 *slot = given.starts(band) + (key >> shape.tag_bits), *entries = given.entries(band);
+        const u32 *slot = given.starts(band) + (key >> shape.tag_bits),
+                  *entries = given.entries(band);
         cursor = {__ldg(slot), __ldg(slot + 1)};
         if (shape.tag_bits > 0 || range.start > 0) {
           cursor.at = first_not_below(entries, cursor.at, cursor.end, tag | range.start);
@@ -176,7 +179,8 @@ struct Block {
     return sums(counts);
   }
 
-  // Passes over the longest lists. Gives their number and the entries of the others, and sets `ahead`.
+  // Passes over the longest lists. Gives their number and the entries of the others, and sets
+  // `ahead`.
   __device__ uint2 choose_lists(u32 needed, uint2& ahead) const {
     u32 pivot = CLASSES - 1;
     for (u32 longer = shared.classes[pivot]; longer < needed;) longer += shared.classes[--pivot];
@@ -184,7 +188,8 @@ struct Block {
     ahead = {NO_ROW, NO_ROW};
     for (u32 band = thread; band < bands; band += BLOCK_THREADS) {
       Cursor cursor = cursors[band];
-      if (class_of(cursor.end - cursor.at) > pivot + SPARE_CLASSES) cursor.at = cursor.end, ++counts.x;
+      if (class_of(cursor.end - cursor.at) > pivot + SPARE_CLASSES)
+        cursor.at = cursor.end, ++counts.x;
       counts.y += min(cursor.end - cursor.at, ~counts.y);
       cursor.next = given.row(given.entries(band), cursor.at, cursor.end);
       cursor.bound = given.row(given.entries(band), cursor.at + quota, cursor.end);
@@ -218,7 +223,8 @@ struct Block {
           constexpr u32 AT_ONCE = 6;
           u32 rows[AT_ONCE];
 #pragma unroll
-          for (u32 i = 0; i < AT_ONCE; ++i) rows[i] = given.row(entries, cursor.at + 1 + i, cursor.end);
+          for (u32 i = 0; i < AT_ONCE; ++i)
+            rows[i] = given.row(entries, cursor.at + 1 + i, cursor.end);
 #pragma unroll
           for (u32 i = 0; i < AT_ONCE; ++i) {
             if (cursor.next >= window.end) break;
@@ -237,7 +243,8 @@ struct Block {
     return __syncthreads_or(has_found);
   }
 
-  // Writes the window's candidates in order, as far as there is room. Gives the first that has none.
+  // Writes the window's candidates in order, as far as there is room. Gives the first that has
+  // none.
   __device__ u32 write(u32 query, u32 first_row, u32& written) const {
     u32* own = shared.found + thread * OWN_WORDS;
     u32 count = 0;
@@ -276,15 +283,17 @@ struct Block {
     const uint2 chosen = choose_lists(needed, ahead);
     needed = min(needed - chosen.x, MAX_NEEDED);
     const float rows = range.end - range.start;
-    const bool is_costly =
-        given.may_decline && given.costs.of_lists(chosen.y, needed, rows) > rows * given.costs.scanned;
+    const bool is_costly = given.may_decline && given.costs.of_lists(chosen.y, needed, rows) >
+                                                    rows * given.costs.scanned;
     if (is_costly && given.wants_all) return {range.start, 0, true};
 
     u32 written = 0;
     while (ahead.x != NO_ROW) {
       const Range window{ahead.x, min(ahead.x + WINDOW_ROWS, min(ahead.y, range.end))};
-      const u32 left_out = count_window(window, needed, ahead) ? write(query, window.start, written) : NO_ROW;
-      if (written == candidates.room) return {min(min(left_out, ahead.x), range.end), written, false};
+      const u32 left_out =
+          count_window(window, needed, ahead) ? write(query, window.start, written) : NO_ROW;
+      if (written == candidates.room)
+        return {min(min(left_out, ahead.x), range.end), written, false};
       // Long lists are mostly those of many matches, so the first few may be quick to find.
       if (is_costly) return {window.end, written, true};
     }
@@ -296,10 +305,12 @@ extern "C" __global__ void __launch_bounds__(BLOCK_THREADS, 6)
     search_look_up(Arguments given, Candidates candidates) {
   __shared__ Shared shared;
   const Block block{given, candidates, shared};
-  for (u32 at = block.thread; at < WINDOW_ROWS / sizeof(uint4); at += BLOCK_THREADS) shared.counters[at] = {};
+  for (u32 at = block.thread; at < WINDOW_ROWS / sizeof(uint4); at += BLOCK_THREADS)
+    shared.counters[at] = {};
   for (u32 at = block.thread; at < WINDOW_ROWS / 32; at += BLOCK_THREADS) shared.found[at] = 0;
   for (u32 query = blockIdx.x; query < given.queries.count; query += gridDim.x) {
     const Outcome outcome = block.look_up(query);
-    if (block.thread == 0) given.outcomes[query] = outcome, candidates.lengths[query] = outcome.candidates;
+    if (block.thread == 0)
+      given.outcomes[query] = outcome, candidates.lengths[query] = outcome.candidates;
   }
 }

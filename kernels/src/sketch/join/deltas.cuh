@@ -1,5 +1,5 @@
-// Reference deltas. A warp takes a family and 128 queries, four for each lane. It counts against the
-// base once, and corrects those counts at the few buckets in which each member differs.
+// Reference deltas. A warp takes a family and 128 queries, four for each lane. It counts against
+// the base once, and corrects those counts at the few buckets in which each member differs.
 
 #pragma once
 
@@ -13,9 +13,15 @@ static_assert(OWN_QUERIES == 4, "a lane's registers of one bucket are a word");
 struct Deltas {
   // For each tile of queries and each bucket, a word for each lane.
   const uint2* transposed;
-  const struct Family { u32 base, first_member, end; }* families;
-  const struct Member { u32 row, first_change, end; }* members;
-  const struct alignas(8) Change { u16 bucket, before, after, unused; }* changes;
+  const struct Family {
+    u32 base, first_member, end;
+  }* families;
+  const struct Member {
+    u32 row, first_change, end;
+  }* members;
+  const struct alignas(8) Change {
+    u16 bucket, before, after, unused;
+  }* changes;
   u64 family_count;
 };
 
@@ -28,12 +34,14 @@ extern "C" __global__ void sketch_transpose(Rows queries, u64* transposed) {
 #pragma unroll
   for (u32 own = 0; own < OWN_QUERIES; ++own) {
     if (first + own >= queries.count) break;
-    const u64 four = sketch_at(queries, first + own).words[SKETCH_HEADER_BYTES / 8 + warp.index % words];
+    const u64 four =
+        sketch_at(queries, first + own).words[SKETCH_HEADER_BYTES / 8 + warp.index % words];
 #pragma unroll
     for (u32 i = 0; i < 4; ++i) buckets[i] |= (four >> (16 * i) & 0xffff) << (16 * own);
   }
 #pragma unroll
-  for (u32 i = 0; i < 4; ++i) transposed[(4 * warp.index + i) * WARP_LANES + warp.rank] = buckets[i];
+  for (u32 i = 0; i < 4; ++i)
+    transposed[(4 * warp.index + i) * WARP_LANES + warp.rank] = buckets[i];
 }
 
 // The counts of a lane's queries against one sketch.
@@ -46,7 +54,8 @@ struct Tally {
 
   __device__ void add_empty(uint2 four, u32 sign) {
 #pragma unroll
-    for (u32 own = 0; own < OWN_QUERIES; ++own) both_empty[own] += register_of(four, own) ? 0 : sign;
+    for (u32 own = 0; own < OWN_QUERIES; ++own)
+      both_empty[own] += register_of(four, own) ? 0 : sign;
   }
 
   __device__ void add(uint2 four, u32 theirs) {
@@ -104,7 +113,8 @@ extern "C" __global__ void sketch_correct(Join join, Deltas deltas) {
     for (u32 own = 0; own < OWN_QUERIES; ++own) {
       const u32 query = first_query + warp.rank * OWN_QUERIES + own;
       const u32 equal = base.buckets - tally.lower[own] - tally.higher[own] - tally.both_empty[own];
-      if (query < join.queries.count && join.test.is_near({tally.lower[own], equal, tally.higher[own]})) {
+      if (query < join.queries.count &&
+          join.test.is_near({tally.lower[own], equal, tally.higher[own]})) {
         join.note(query, member.row);
       }
     }

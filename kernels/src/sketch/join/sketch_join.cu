@@ -1,11 +1,11 @@
-// All pairs, as mod.rs describes it. Summaries are bit planes, so that one instruction takes a bit of
-// 32 buckets.
+// All pairs, as mod.rs describes it. Summaries are bit planes, so that one instruction takes a bit
+// of 32 buckets.
 //
 // A warp screens a tile of 8 queries and 128 held rows that are in no family. Each lane has four of
-// the held rows, and keeps the counts of its 32 pairs in registers. The warps of a block share their
-// held rows, so the summaries come from the cache and the integer units are the limit. Then the whole
-// warp compares each pair that is left. Near pairs get a bit, here or in deltas.cuh, and a last
-// kernel makes runs of the bits.
+// the held rows, and keeps the counts of its 32 pairs in registers. The warps of a block share
+// their held rows, so the summaries come from the cache and the integer units are the limit. Then
+// the whole warp compares each pair that is left. Near pairs get a bit, here or in deltas.cuh, and
+// a last kernel makes runs of the bits.
 
 #include "sketch/join/deltas.cuh"
 
@@ -165,7 +165,8 @@ extern "C" __global__ void __launch_bounds__(BLOCK_THREADS, 4)
     for (u32 open = warp.from(owner, suspects); open != 0; open &= open - 1) {
       const u32 index = first + owner % HELD_GROUPS * 32 + __ffs(open) - 1, row = held.row(index);
       if (index >= held.count || join.runs.wanted(query, row) % 2 == 0) continue;
-      const Counts counts = compare(warp.rank, sketch_at(join.queries, query), sketch_at(join.held, row));
+      const Counts counts =
+          compare(warp.rank, sketch_at(join.queries, query), sketch_at(join.held, row));
       if (warp.rank == 0 && join.test.is_near(counts)) join.note(query, row);
     }
   }
@@ -181,7 +182,8 @@ extern "C" __global__ void sketch_collect(Join join) {
 }
 
 // A warp compares a query with each of its candidates.
-extern "C" __global__ void sketch_verify(Rows queries, Rows held, Candidates candidates, Test test) {
+extern "C" __global__ void sketch_verify(Rows queries, Rows held, Candidates candidates,
+                                         Test test) {
   const Warp warp{};
   const u32 query = warp.index;
   if (query >= queries.count) return;
