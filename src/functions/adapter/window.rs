@@ -20,12 +20,14 @@ use super::definition::{Declared, Definition, Plan, types_of};
 use crate::Settings;
 use crate::session::SessionOptions;
 
+type Run = fn(&mut Executor, &dyn Array, &Constants, &Arc<dyn Host>) -> kernels::Result<ArrayRef>;
+
 /// A window function that gives Int64 from a whole partition of its first argument. The others are
 /// constants.
 pub(crate) struct Window {
     pub definition: Definition,
     pub plan: Plan,
-    pub run: fn(&mut Executor, &dyn Array, &Constants, &Arc<dyn Host>) -> kernels::Result<ArrayRef>,
+    pub run: Run,
 }
 
 impl Window {

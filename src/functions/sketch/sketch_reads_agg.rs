@@ -19,7 +19,7 @@ pub(crate) static SKETCH_READS_AGG: Aggregate<Reads> = Aggregate {
             constant(
                 "min_count",
                 2,
-                "From 1 up. Above 50-fold coverage errors repeat, so ask for more.",
+                "From 1 up. In deep runs errors repeat, so ask for a thirtieth of the coverage.",
             ),
             K,
             BUCKETS,

@@ -148,7 +148,9 @@ impl Encoder {
 }
 
 /// Most comparisons need no more of a row, which is far from the cache.
-fn prefix(bytes: &[u8]) -> [u64; 2] {
+type Prefix = [u64; 2];
+
+fn prefix(bytes: &[u8]) -> Prefix {
     let (mut first, length) = ([0; 16], bytes.len().min(16));
     first[..length].copy_from_slice(&bytes[..length]);
     let number = u128::from_be_bytes(first);
@@ -164,7 +166,7 @@ pub(super) struct Directory {
     groups: HashMap<Box<[u8]>, u32>,
     group_starts: Vec<u32>,
     /// The order's keys of all rows, and for each place its row's prefix and number.
-    order: Option<(Rows, Vec<([u64; 2], u32)>)>,
+    order: Option<(Rows, Vec<(Prefix, u32)>)>,
 }
 
 impl Directory {
@@ -233,7 +235,7 @@ impl Directory {
             };
             let own = own.row(row).data();
             let own_prefix = prefix(own);
-            let is_before = |&(prefix, row): &([u64; 2], u32)| {
+            let is_before = |&(prefix, row): &(Prefix, u32)| {
                 let order =
                     prefix.cmp(&own_prefix).then_with(|| all.row(row as usize).data().cmp(own));
                 if self.is_strict { order.is_lt() } else { order.is_le() }
