@@ -19,6 +19,7 @@ pub mod functions;
 #[doc(hidden)]
 pub mod hosting;
 
+mod batch_bytes;
 mod blocking;
 mod dictionaries;
 mod introspection;

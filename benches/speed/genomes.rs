@@ -71,30 +71,31 @@ impl Collection {
 }
 
 pub async fn report_join(wanted: impl Fn(&str) -> bool, has_gpu: bool) -> Result<()> {
-    let sizes =
-        [("genome join/small", SKETCHES), ("genome join/large", SKETCHES_PER_CORE * cores())];
-    let sizes: Vec<_> = sizes.into_iter().filter(|(name, _)| wanted(name)).collect();
-    if !sizes.is_empty() {
+    let sizes = [("small", SKETCHES), ("large", SKETCHES_PER_CORE * cores())];
+    let all =
+        sizes.into_iter().flat_map(|(size, rows)| [10, 100].map(|family| (size, rows, family)));
+    let all: Vec<_> = all
+        .filter(|(size, _, family)| wanted(&format!("genome join/{size}/{family} a family")))
+        .collect();
+    if !all.is_empty() {
         println!("\nSeconds for a join of genome sketches at ANI 0.95.\n");
         println!(
             "| Sketches | Family size | Joined with | CPU | GPU | auto |\n|--:|--:|---|--:|--:|--:|"
         );
     }
-    for (_, rows) in sizes {
-        for family_size in [10, 100] {
-            let session = Collection { family_size, least_identity: 0.965 }.session(rows)?;
-            let few = format!("{SELF_JOIN} AND a.g < {FEW_ROWS}");
-            let queries = [
-                ("4,000 of them", &*few),
-                ("all", SELF_JOIN),
-                ("all, with the ANI selected", WITH_ANI),
-            ];
-            for (name, sql) in &queries[if rows == SKETCHES { 0 } else { 2 }..] {
-                println!(
-                    "| {rows} | {family_size} | {name} |{}",
-                    session.on_each_device(sql, has_gpu).await?
-                );
-            }
+    for (size, rows, family_size) in all {
+        let session = Collection { family_size, least_identity: 0.965 }.session(rows)?;
+        let few = format!("{SELF_JOIN} AND a.g < {FEW_ROWS}");
+        let queries = [
+            ("4,000 of them", &*few),
+            ("all", SELF_JOIN),
+            ("all, with the ANI selected", WITH_ANI),
+        ];
+        for (name, sql) in &queries[if size == "small" { 0 } else { 2 }..] {
+            println!(
+                "| {rows} | {family_size} | {name} |{}",
+                session.on_each_device(sql, has_gpu).await?
+            );
         }
     }
     Ok(())

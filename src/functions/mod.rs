@@ -29,7 +29,7 @@ pub(crate) use adapter::{Size, Window, WindowCall};
 pub(crate) use bits::HAMMING;
 pub(crate) use first_not_null::taking_any_bytes;
 pub(crate) use function::Function;
-pub(crate) use sketch::{compares_sketches, makes_sketches};
+pub(crate) use sketch::compares_sketches;
 
 pub(crate) fn scalars() -> impl Iterator<Item = ScalarUDF> {
     scalar_definitions().map(Scalar::udf)

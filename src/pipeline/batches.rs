@@ -4,8 +4,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 use bytefusion_kernels::pipeline::Column;
-use datafusion::arrow::array::{ArrayRef, AsArray, RecordBatch};
-use datafusion::arrow::datatypes::DataType;
+use datafusion::arrow::array::RecordBatch;
 use datafusion::error::Result;
 use datafusion::execution::SendableRecordBatchStream;
 use futures::stream::{self, BoxStream, Fuse};
@@ -13,6 +12,7 @@ use futures::{StreamExt, TryStreamExt, future};
 
 use super::morsel::{Morsel, Pipeline};
 use super::scheduler::Share;
+use crate::batch_bytes::batch_bytes;
 use crate::dictionaries::Dictionaries;
 
 /// A batch is not cut into smaller morsels than this, and on the CPU more gains nothing.
@@ -37,7 +37,7 @@ pub(super) fn morsels(
 ) -> BoxStream<'static, Result<Morsel>> {
     let gathers = pipeline.gains_from_large_morsels;
     let sized = move |batch| {
-        let bytes = if gathers { size(&batch) } else { 0 };
+        let bytes = if gathers { batch_bytes(&batch) } else { 0 };
         (batch, bytes)
     };
     let input = input.try_filter(|batch| future::ready(batch.num_rows() > 0));
@@ -114,22 +114,6 @@ impl Gatherer {
     }
 }
 
-/// A slice counts for its own rows, unless it is nested.
-fn size(batch: &RecordBatch) -> usize {
-    let size = |column: &ArrayRef| {
-        let viewed = match column.data_type() {
-            DataType::BinaryView => column.as_binary_view().total_buffer_bytes_used(),
-            DataType::Utf8View => column.as_string_view().total_buffer_bytes_used(),
-            DataType::Dictionary(..) => return None,
-            other if other.is_nested() => return None,
-            _ => 0,
-        };
-        Some(viewed + column.to_data().get_slice_memory_size().ok()?)
-    };
-    let columns = batch.columns().iter();
-    columns.map(|column| size(column).unwrap_or_else(|| column.get_array_memory_size())).sum()
-}
-
 fn cut(batch: &RecordBatch, sources: &[usize], threads: usize) -> Vec<RecordBatch> {
     let offsets = |&source: &usize| {
         Some(Column::from(Arc::clone(batch.column(source))).offsets().ok()?.into_owned())
@@ -149,22 +133,4 @@ fn cut(batch: &RecordBatch, sources: &[usize], threads: usize) -> Vec<RecordBatc
     }
     parts.push(batch.slice(start, rows - start));
     parts
-}
-
-#[cfg(test)]
-mod tests {
-    use datafusion::arrow::array::{BinaryArray, BinaryViewArray, StructArray};
-
-    use super::*;
-
-    #[test]
-    fn a_batch_counts_its_bytes_in_every_layout() {
-        let rows = || std::iter::repeat_n([7; 1000], 100);
-        let views: ArrayRef = Arc::new(BinaryViewArray::from_iter_values(rows()));
-        let nested = Arc::new(StructArray::try_from(vec![("b", Arc::clone(&views))]).unwrap());
-        for column in [Arc::new(BinaryArray::from_iter_values(rows())) as ArrayRef, views, nested] {
-            let batch = RecordBatch::try_from_iter([("b", column)]).unwrap();
-            assert!((100_000..300_000).contains(&size(&batch)), "{}", batch.schema());
-        }
-    }
 }

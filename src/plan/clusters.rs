@@ -203,9 +203,14 @@ impl ExecutionPlan for ClusterExec {
             drop(input);
             let host =
                 Arc::new(SearchHost::new(&context, &reservation, Arc::downgrade(&alive))) as _;
+            let reservation = Arc::new(reservation);
+            let charged = Arc::clone(&reservation);
             let rows = on_a_thread(move || {
                 let (_timer, rows) = (time.timer(), concat_batches(&schema, &batches)?);
+                charged.try_grow(counter.count_batch(&rows))?;
                 drop(batches);
+                charged.try_resize(RecordBatchMemoryCounter::new().count_batch(&rows))?;
+                drop(charged);
                 (rows.num_rows() > 0)
                     .then(|| computed(window_of(&original), rows, &session, &host))
                     .transpose()

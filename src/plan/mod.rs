@@ -21,10 +21,11 @@ pub(crate) use computed::computed;
 use early_calls::EarlyCalls;
 use fixed_sizes::FixedSizes;
 use guards::Guards;
-use similarity::{EarlyMeasures, SimilarityJoinRule};
+use similarity::{EarlyMeasures, SimilarityJoinRule, UnorderedInputs};
 use sort_keys::SortKeys;
 
-/// Adds the rules that a builder lacks. The physical ones run after DataFusion's own, so they see
+/// Adds the rules that a builder lacks. All physical ones but the first run after
+/// DataFusion's own, so they see
 /// which rows each call really gets, and their nodes keep the properties of those that they replace.
 pub(crate) fn with_rules(mut builder: SessionStateBuilder) -> SessionStateBuilder {
     let mut present = builder.physical_optimizer_rules().clone().unwrap_or_default();
@@ -33,6 +34,11 @@ pub(crate) fn with_rules(mut builder: SessionStateBuilder) -> SessionStateBuilde
         return builder;
     }
     builder.analyzer().get_or_insert_default().rules.insert(0, Arc::new(FixedSizes));
+    builder
+        .physical_optimizers()
+        .get_or_insert_default()
+        .rules
+        .insert(0, Arc::new(UnorderedInputs));
     let builder = builder
         .with_analyzer_rule(Arc::new(SortKeys))
         .with_analyzer_rule(Arc::new(Guards))

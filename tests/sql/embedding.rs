@@ -67,7 +67,7 @@ async fn adding_the_rule_keeps_the_session_and_happens_once() {
         assert_eq!(ctx.state().session_id(), id);
         let again = SessionStateBuilder::new_from_existing(ctx.state())
             .with_bytefusion(Settings::default());
-        assert_eq!(again.build().physical_optimizers().len(), rules + 2);
+        assert_eq!(again.build().physical_optimizers().len(), rules + 4);
     }
 }
 

@@ -70,6 +70,7 @@ impl Kind {
                 "sketch_ani(a.s, b.s, 1)",
                 "(1 - sketch_jaccard(a.s, b.s))",
                 "(sketch_ani(a.s, b.s) * 100 - 3)",
+                "round(sketch_jaccard(a.s, b.s), 1)",
                 "sketch_compare(a.s, b.s)['jaccard']",
                 "sketch_compare(b.s, a.s)['containment_ab']",
                 "sketch_compare(b.s, a.s)['containment_ba']",
@@ -215,7 +216,8 @@ fn sessions(
             optimizer.hash_join_single_partition_threshold_rows,
         ) = (0, 0);
     }
-    let sessions = [limited(config.clone(), memory), session_with(config)];
+    let own = config.clone().set_bool("datafusion.optimizer.prefer_hash_join", random.below(5) > 0);
+    let sessions = [limited(own, memory), session_with(config)];
     let plain = Settings::default().with_device(bytefusion::Device::Cpu).without_optimizer_rules();
     bytefusion::register(&sessions[1], plain).unwrap();
     for (ctx, (name, table)) in
@@ -251,8 +253,7 @@ async fn assert_every_join_agrees(
             .replace("{t}", threshold);
         let sql = join.replace("{on}", &on).replace("{m}", measure);
         let (ours, theirs) = (plan(tiled, &sql).await, plan(nested, &sql).await);
-        let keeps_hash_join = measure.contains("CAST") && theirs.contains("HashJoinExec");
-        assert!(ours.contains("SimilarityJoinExec") != keeps_hash_join, "{ours}");
+        assert!(ours.contains("SimilarityJoinExec") && !ours.contains("UnorderedExec"), "{ours}");
         assert!(!theirs.contains("SimilarityJoinExec"), "{sql}");
         assert!(sorted(tiled, &sql).await == sorted(nested, &sql).await, "{sql}");
         assert_eq!(tiled.runtime_env().memory_pool.reserved(), 0, "{sql}");
@@ -263,7 +264,7 @@ proptest! {
     #![proptest_config(seeded(24))]
 
     #[test]
-    fn every_join_gives_the_rows_of_the_nested_loop(seed: u64, a in 0..30usize, b in 0..30usize, batch_size in 1..40usize) {
+    fn every_join_gives_the_rows_of_the_nested_loop(seed: u64, a in 0..60usize, b in 0..60usize, batch_size in 1..40usize) {
         let random = &mut Random(seed);
         for kind in [Kind::Sketches, Kind::Hashes { bytes: 1 + random.below(40) }] {
             let memory = (random.below(3) == 0).then_some(6000);
@@ -338,18 +339,18 @@ async fn keys_and_orders_save_their_share_of_the_pairs() {
 async fn each_key_may_have_sketches_of_its_own_kind() {
     let ctx = session();
     let table = "CREATE TABLE t AS SELECT value AS id, value % 2 AS kind,
-        CASE WHEN value % 2 = 0 THEN sketch_bytes('same') ELSE sketch_text('same', 2, 64) END AS s FROM range(10)
+        CASE WHEN value % 2 = 0 THEN sketch_bytes('same') ELSE sketch_text('same', 2, 64) END AS s FROM range(40)
         UNION ALL SELECT 10, NULL, sketch_dna('')";
     query(&ctx, table).await;
     let sql = "SELECT count(*), sum(sketch_compare(a.s, b.s)['both_empty'])
                FROM t a JOIN t b ON a.kind = b.kind AND sketch_jaccard(a.s, b.s) > 0.5";
     assert!(plan(&ctx, sql).await.contains("keys=[kind = kind]"));
-    assert_eq!(lines(&ctx, sql).await, [format!("50 {}", 25 * (255 + 63))]);
+    assert_eq!(lines(&ctx, sql).await, [format!("800 {}", 400 * (255 + 63))]);
 }
 
 #[tokio::test]
 async fn the_order_and_the_limit_that_a_hash_join_promised_are_kept() {
-    let [searched, nested] = sessions(&mut Random(5), Kind::Sketches, [25, 300], 8, None);
+    let [searched, nested] = sessions(&mut Random(5), Kind::Sketches, [60, 300], 8, None);
     let from = "FROM a JOIN (SELECT row_number() OVER (ORDER BY id DESC) AS n, k, s FROM b) b
                 ON a.k = b.k AND sketch_jaccard(a.s, b.s) < 0.9";
     for ctx in [&searched, &nested] {
@@ -362,6 +363,58 @@ async fn the_order_and_the_limit_that_a_hash_join_promised_are_kept() {
         assert!(plan(&searched, &sql).await.contains("SimilarityJoinExec"));
         assert_eq!(lines(&searched, &sql).await, lines(&nested, &sql).await);
     }
+}
+
+/// Nothing reads all of the right side, as a sort would.
+#[tokio::test]
+async fn a_limit_stops_a_join_of_an_ordered_side() {
+    let ctx = session_with(SessionConfig::new().with_target_partitions(1));
+    let sql = "SELECT a.value, b.value FROM range(1000) a JOIN range(1000000000000) b
+               ON a.value % 10 = b.value % 10 AND hamming(a.value, b.value) < 9 LIMIT 3";
+    assert!(!plan(&ctx, sql).await.contains("SortExec"));
+    assert_eq!(lines(&ctx, sql).await.len(), 3);
+}
+
+#[tokio::test]
+async fn selective_keys_and_values_that_fail_without_a_partner_are_left_to_the_hash_join() {
+    let ctx = session();
+    let table = "CREATE TABLE t AS SELECT value AS id, value % 4 AS k,
+                 CASE WHEN value % 4 = 3 THEN 'junk' ELSE CAST(value AS VARCHAR) END AS h FROM range(400)";
+    query(&ctx, table).await;
+    query(&ctx, "CREATE TABLE few AS SELECT * FROM t WHERE k < 3").await;
+    query(&ctx, "SET datafusion.optimizer.join_reordering = false").await;
+    for (key, is_searched) in [("k", true), ("id", false)] {
+        let sql = format!(
+            "SELECT count(*) FROM few a JOIN t b ON a.{key} = b.{key} AND hamming(a.h::INT, b.h::INT) = 0"
+        );
+        assert_eq!(lines(&ctx, &sql).await, ["300"]);
+        assert_eq!(
+            analyzed(&ctx, &sql).await.contains("rows_joined_by_keys"),
+            !is_searched,
+            "{sql}"
+        );
+    }
+    let sql =
+        "SELECT count(*) FROM t a JOIN few b ON a.k = b.k AND hamming(a.h::INT, b.h::INT) = 0";
+    assert_eq!(lines(&ctx, sql).await, ["300"]);
+}
+
+#[tokio::test]
+async fn a_threshold_may_be_a_decimal() {
+    let ctx = session();
+    query(&ctx, NUMBERS).await;
+    query(&ctx, "SET datafusion.sql_parser.parse_float_as_decimal = true").await;
+    let sql = "SELECT count(*) FROM t a JOIN t b ON sketch_jaccard(a.s, b.s) >= 0.8";
+    assert!(plan(&ctx, sql).await.contains("SimilarityJoinExec"), "{}", plan(&ctx, sql).await);
+    assert_eq!(lines(&ctx, sql).await, ["10000"]);
+}
+
+#[tokio::test]
+async fn wide_views_spill_too() {
+    let ctx = limited(SessionConfig::new().with_target_partitions(2), Some(4 << 20));
+    query(&ctx, "CREATE TABLE t AS SELECT value AS id, arrow_cast(repeat('wide' || (value % 10), 1000), 'Utf8View') AS b FROM range(4000)").await;
+    let sql = "SELECT count(*), sum(octet_length(x.b || y.b)) FROM t x JOIN t y ON hamming(x.id, y.id) <= 0";
+    assert_eq!(lines(&ctx, sql).await, ["4000 40000000"]);
 }
 
 /// The nested loop would list five billion pairs.
@@ -397,7 +450,7 @@ async fn other_joins_keep_their_plans() {
     let ctx = session();
     query(&ctx, NUMBERS).await;
     for (on, node) in [
-        ("a.id = b.id AND sketch_jaccard(a.s, snappy_decode(b.s)) > 0.5", "HashJoinExec"),
+        ("a.id = b.id AND sqrt(sketch_jaccard(a.s, b.s)) > 0.5", "HashJoinExec"),
         ("hamming(a.id, b.id) / 2 <= 1", "NestedLoopJoinExec"),
         ("a.id < b.id OR sketch_jaccard(a.s, b.s) > 0.5", "NestedLoopJoinExec"),
         ("sketch_jaccard(a.s, b.s) > a.id", "NestedLoopJoinExec"),

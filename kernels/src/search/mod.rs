@@ -179,6 +179,11 @@ impl Search {
         reports.iter().map(column).collect()
     }
 
+    /// Why the host gave no memory for an index that would have paid.
+    pub fn refusal(&self) -> Option<String> {
+        self.shelves.iter().find_map(|(_, shelf)| shelf.refusal())
+    }
+
     /// The size of its copy of the values.
     pub fn value_bytes(&self) -> usize {
         self.shelves.iter().map(|(_, shelf)| shelf.rows().bytes.len()).sum()

@@ -30,8 +30,3 @@ pub(super) use sketch_text::{SKETCH_TEXT, SKETCH_TEXT_AGG};
 pub(super) use sketch_values_agg::SKETCH_VALUES_AGG;
 
 const FAMILY: &str = "Sketches";
-
-/// Whether it is one of the functions that take any bytes and give a sketch.
-pub(crate) fn makes_sketches(function: &datafusion::logical_expr::ScalarUDF) -> bool {
-    [&SKETCH_BYTES, &SKETCH_DNA, &SKETCH_TEXT].iter().any(|known| known.is(function))
-}

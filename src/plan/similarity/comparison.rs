@@ -55,13 +55,23 @@ impl<'a> Comparison<'a> {
                 break found;
             }
             // A count that is compared with a fraction has been cast.
-            if let Some(cast) = value.downcast_ref::<CastExpr>() {
-                value = (*cast.cast_type() == DataType::Float64).then(|| cast.expr())?;
+            if let Some(cast) = value
+                .downcast_ref::<CastExpr>()
+                .filter(|cast| *cast.cast_type() == DataType::Float64)
+            {
+                value = cast.expr();
                 continue;
             }
-            let (inner, factor, offset) = linear(value)?;
-            (value, bounds, is_exact) =
-                (inner, bounds.map(|bound| bound.before(factor, offset)), false);
+            (value, bounds) = match rounded(value) {
+                Some((inner, step)) => {
+                    (inner, bounds.map(|bound| bound.widened(step).before(1.0, 0.0)))
+                }
+                None => {
+                    let (inner, factor, offset) = linear(value)?;
+                    (inner, bounds.map(|bound| bound.before(factor, offset)))
+                }
+            };
+            is_exact = false;
         };
         let bound = bounds[usize::from(bounds[1].is_upper == metric.is_distance())];
         let threshold =
@@ -81,10 +91,14 @@ impl<'a> Comparison<'a> {
 }
 
 impl Bound {
+    fn widened(self, by: f64) -> Self {
+        Self { limit: self.limit + if self.is_upper { by } else { -by }, ..self }
+    }
+
     /// The bound on `x`, given this one on `factor * x + offset`.
     fn before(self, factor: f64, offset: f64) -> Self {
         let slack = SLACK * (self.limit.abs() + offset.abs() + f64::MIN_POSITIVE.sqrt());
-        let limit = self.limit + if self.is_upper { slack } else { -slack };
+        let Self { limit, .. } = self.widened(slack);
         Self { limit: (limit - offset) / factor, is_upper: self.is_upper == (factor > 0.0) }
     }
 }
@@ -99,8 +113,37 @@ fn number(expression: &Expr) -> Option<f64> {
             Some(number)
         }
         ScalarValue::Int64(Some(number)) => Some(number as f64),
+        ScalarValue::Decimal128(Some(digits), _, scale) => {
+            Some(digits as f64 / 10f64.powi(scale.into()))
+        }
         _ => None,
     }
+}
+
+/// What an expression rounds, and by how much at most.
+fn rounded(expression: &Expr) -> Option<(&Expr, f64)> {
+    let (inner, digits) = match expression.downcast_ref::<CastExpr>() {
+        Some(cast) => match *cast.cast_type() {
+            DataType::Decimal128(_, scale) => (cast.expr(), scale.into()),
+            _ => return None,
+        },
+        None => match expression
+            .downcast_ref::<ScalarFunctionExpr>()
+            .filter(|call| call.name() == "round")?
+            .args()
+        {
+            [inner] => (inner, 0),
+            [inner, digits] => (
+                inner,
+                i32::try_from(
+                    digits.downcast_ref::<Literal>()?.value().cast_to(&DataType::Int32).ok()?,
+                )
+                .ok()?,
+            ),
+            _ => return None,
+        },
+    };
+    (0..=30).contains(&digits).then(|| (inner, 0.5 * 10f64.powi(-digits)))
 }
 
 /// An expression as `factor * inner + offset`.
@@ -112,7 +155,9 @@ fn linear(expression: &Expr) -> Option<(&Expr, f64, f64)> {
     let is_first = number(binary.right()).is_none();
     let (constant, inner) =
         if is_first { (binary.left(), binary.right()) } else { (binary.right(), binary.left()) };
-    let is_float = constant.downcast_ref::<Literal>()?.value().data_type().is_floating();
+    // Arithmetic on decimals rounds more.
+    let of = constant.downcast_ref::<Literal>()?.value().data_type();
+    let is_float = (of.is_floating() || of.is_integer()).then(|| of.is_floating())?;
     let constant = number(constant).filter(|constant| constant.abs() <= MAX_CONSTANT)?;
     let (factor, offset) = match binary.op() {
         Operator::Plus => (1.0, constant),

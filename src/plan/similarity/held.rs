@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use bytefusion_kernels::search::{Host, Search};
 use datafusion::arrow::array::{Array, RecordBatch};
-use datafusion::common::utils::memory::RecordBatchMemoryCounter;
 use datafusion::common::{JoinSide, exec_err};
 use datafusion::error::Result;
 use datafusion::execution::memory_pool::MemoryReservation;
 
-use super::exec::Join;
+use super::join::Join;
 use super::keys::{Directory, presence};
-use super::part::{Filling, Marks, Part, values_and_keys};
+use super::part::{Filling, Marks, Part, held_bytes, values_and_keys};
+use crate::batch_bytes::batch_bytes;
 use crate::search_host::SearchHost;
 use crate::session::execution_error;
 
@@ -55,14 +55,8 @@ impl Held {
         }
         let directory = Directory::new(&condition.keys, side, &keys, &mut rows)?;
 
-        let mut counter = RecordBatchMemoryCounter::new();
-        reservation.resize(
-            batches
-                .iter()
-                .map(|batch| counter.count_batch(batch))
-                .sum::<usize>()
-                .min(reservation.size()),
-        );
+        let room: usize = batches.iter().map(|batch| held_bytes(join, side, batch)).sum();
+        let host = host.with_room_of(&reservation, room.min(reservation.size()));
         let values: Vec<_> = values.into_iter().map(|values| values.as_ref()).collect();
         let places = rows.iter().map(|&row| place_of(&starts, row));
         let search = Search::new(
@@ -86,8 +80,7 @@ impl Held {
                 }
             }
         }
-        let (mut parts, mut part_starts, mut counter) =
-            (Vec::new(), vec![0], RecordBatchMemoryCounter::new());
+        let (mut parts, mut part_starts) = (Vec::new(), vec![0]);
         let mut bytes = directory.allocated_bytes() + size_of_val(&rows[..]);
         for list in lists {
             let part = Part::new(
@@ -96,7 +89,7 @@ impl Held {
                 &list,
                 marks.take(list.iter().map(RecordBatch::num_rows).sum()),
             )?;
-            bytes += counter.count_batch(&part.rows) + part.own_bytes();
+            bytes += batch_bytes(&part.rows) + part.own_bytes();
             part_starts.push(part_starts[parts.len()] + part.len() as u32);
             parts.push(Arc::new(part));
         }

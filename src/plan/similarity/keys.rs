@@ -13,9 +13,9 @@ use datafusion::common::{JoinSide, NullEquality};
 use datafusion::error::Result;
 use datafusion::logical_expr::Operator;
 use datafusion::physical_expr::expressions::{BinaryExpr, Column};
-use datafusion::physical_plan::joins::HashJoinExec;
 use datafusion::physical_plan::joins::utils::JoinFilter;
 
+use super::Plan;
 use super::sides::{Expr, Sides};
 
 #[derive(Debug)]
@@ -47,18 +47,18 @@ fn shared_type([a, b]: [(&Expr, &Schema); 2]) -> Option<DataType> {
 }
 
 impl Keys {
-    pub fn of(join: &HashJoinExec) -> Option<Self> {
+    pub fn of(on: &[(Expr, Expr)], nulls: NullEquality, inputs: &Sides<Plan>) -> Option<Self> {
         let key = |(left, right): &(Expr, Expr)| {
             let data_type =
-                shared_type([(left, &join.left().schema()), (right, &join.right().schema())])?;
+                shared_type([(left, &inputs.left.schema()), (right, &inputs.right.schema())])?;
             Some(Key {
                 values: Sides { left: left.clone(), right: right.clone() },
                 data_type,
                 is_left_lower: true,
             })
         };
-        let equal = join.on().iter().map(key).collect::<Option<_>>()?;
-        let nulls_are_equal = join.null_equality() == NullEquality::NullEqualsNull;
+        let equal = on.iter().map(key).collect::<Option<_>>()?;
+        let nulls_are_equal = nulls == NullEquality::NullEqualsNull;
         Some(Self { equal, nulls_are_equal, ..Self::default() })
     }
 
@@ -69,8 +69,8 @@ impl Keys {
         Self { order, is_strict, ..self }
     }
 
-    pub fn has_equalities(&self) -> bool {
-        !self.equal.is_empty()
+    pub fn equalities(&self) -> impl ExactSizeIterator<Item = &Sides<Expr>> {
+        self.equal.iter().map(|key| &key.values)
     }
 
     pub fn expressions(&self, side: JoinSide) -> impl Iterator<Item = &Expr> {

@@ -11,12 +11,14 @@ use datafusion::arrow::array::{
 use datafusion::arrow::compute::take;
 use datafusion::common::{JoinSide, JoinType, exec_datafusion_err};
 use datafusion::error::Result;
+use datafusion::execution::SendableRecordBatchStream;
 use datafusion::physical_plan::metrics::{Count, MetricBuilder, Time};
+use futures::TryStreamExt;
 use tokio::sync::mpsc::Sender;
 
 use super::condition::{Layout, Source};
-use super::exec::Join;
 use super::held::Held;
+use super::join::Join;
 use super::keys::presence;
 use super::part::{Part, values_and_keys};
 use crate::readers::matches;
@@ -192,6 +194,14 @@ impl Joiner {
             let rows = UInt32Array::from(Vec::from_iter(rows.by_ref().take(self.batch_rows)));
             self.send(Some(gather(&self.join.output, &[(part, rows)], Vec::new())?))?;
         }
+        Ok(())
+    }
+
+    /// Gives the batches of another join as they are.
+    pub async fn pass_on(&self, mut batches: SendableRecordBatchStream) -> Result<()> {
+        while let Some(batch) = batches.try_next().await?
+            && self.output.send(Ok(batch)).await.is_ok()
+        {}
         Ok(())
     }
 

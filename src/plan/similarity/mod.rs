@@ -1,20 +1,23 @@
 //! Joins on a measure of similarity, as a search of one side for the rows of the other.
 //!
-//! `condition` takes a join apart: `comparison` finds the measure, and `keys` what narrows each row's
+//! `join` reads DataFusion's node, and `condition` takes it apart: `comparison` finds the measure, and `keys` what narrows each row's
 //! search to a range. `exec` is the plan node. It collects its `left` side, and `stream` has blocks of
 //! one side's rows meet the `held` rows of the other. A `meeting` turns its matches into rows.
 
+mod census;
 mod comparison;
 mod condition;
 mod early_measures;
 mod exec;
 mod held;
+mod join;
 mod keys;
 mod left;
 mod meeting;
 mod part;
 mod sides;
 mod stream;
+mod unordered;
 
 use std::sync::Arc;
 
@@ -31,7 +34,10 @@ use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 use crate::session::SessionOptions;
 pub(super) use early_measures::EarlyMeasures;
 use exec::SimilarityJoinExec;
+use join::Join;
 use sides::{Expr, with_inputs};
+use unordered::UnorderedExec;
+pub(super) use unordered::UnorderedInputs;
 
 type Plan = Arc<dyn ExecutionPlan>;
 
@@ -61,9 +67,12 @@ impl PhysicalOptimizerRule for SimilarityJoinRule {
 /// A join takes in what the projection above it reads: some columns, and measures that it knows from
 /// its own counts. The sketches, or whole files, would otherwise be copied for each match.
 fn replaced(node: &Plan) -> Result<Option<Plan>> {
+    if let Some(UnorderedExec { input, .. }) = node.downcast_ref() {
+        return Ok(replaced(input)?.or_else(|| Some(Arc::clone(input))));
+    }
     let projection = node.downcast_ref::<ProjectionExec>();
     let original = projection.map_or(node, ProjectionExec::input);
-    let Some(join) = SimilarityJoinExec::replacing(original)? else { return Ok(None) };
+    let Some(join) = Join::of(original)? else { return Ok(None) };
     let Some(projection) = projection else { return finished(join).map(Some) };
     if projection.expr().iter().all(|output| join.source_of(&output.expr).is_some()) {
         return finished(join.with_outputs(projection.expr().to_vec())?).map(Some);
@@ -87,10 +96,10 @@ fn replaced(node: &Plan) -> Result<Option<Plan>> {
     Ok(Some(Arc::new(ProjectionExec::try_new(outputs, finished(join.with_outputs(read)?)?)?)))
 }
 
-/// A hash join may have promised an order, or a limit.
-fn finished(join: SimilarityJoinExec) -> Result<Plan> {
+/// The original may have promised an order after all, or a limit.
+fn finished(join: Join) -> Result<Plan> {
     let (order, fetch) = (join.replaced().output_ordering().cloned(), join.original.fetch());
-    let join = Arc::new(join);
+    let join = Arc::new(SimilarityJoinExec::new(join));
     Ok(match (order, fetch) {
         (Some(order), _) => {
             Arc::new(SortExec::new(order, join).with_preserve_partitioning(true).with_fetch(fetch))

@@ -10,11 +10,12 @@ use datafusion::arrow::compute::concat_batches;
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::JoinSide;
 use datafusion::error::Result;
-use datafusion::execution::SendableRecordBatchStream;
+use datafusion::physical_expr::expressions;
 use futures::stream::{BoxStream, Fuse};
 use futures::{StreamExt, TryStreamExt, future};
 
-use super::exec::Join;
+use super::census::Census;
+use super::join::Join;
 use crate::dictionaries::Dictionaries;
 
 /// Rows are gathered into a part only up to this size, which keeps 32-bit offsets from overflowing.
@@ -23,11 +24,17 @@ const MAX_PART_BYTES: usize = 128 << 20;
 /// For a held row's places in the directory and the search.
 const HELD_BYTES_PER_ROW: usize = 64;
 
-/// Batches of one side, none empty. They have blanks for the columns that no match reads, then the
-/// metric's values, and then the keys.
-pub(super) type Trimmed = BoxStream<'static, Result<RecordBatch>>;
+pub(super) type Batches = BoxStream<'static, Result<RecordBatch>>;
 
-pub(super) fn trimmed(join: &Join, side: JoinSide, input: SendableRecordBatchStream) -> Trimmed {
+/// The batches of one side, but for empty ones. They have blanks for the columns that no match reads,
+/// then the metric's values, and then the keys. With a census, a value is computed only for a right row
+/// that has a partner.
+pub(super) fn trimmed(
+    join: &Join,
+    side: JoinSide,
+    input: Batches,
+    census: Option<Arc<Census>>,
+) -> Batches {
     let (condition, gathered) = (Arc::clone(&join.condition), join.gathered_columns(side));
     let trim = move |batch: RecordBatch| {
         let blank: ArrayRef = Arc::new(NullArray::new(batch.num_rows()));
@@ -35,8 +42,18 @@ pub(super) fn trimmed(join: &Join, side: JoinSide, input: SendableRecordBatchStr
             Arc::clone(if gathered.contains(&index) { batch.column(index) } else { &blank })
         };
         let mut columns: Vec<_> = (0..batch.num_columns()).map(kept).collect();
-        for value in [&condition.values[side]].into_iter().chain(condition.keys.expressions(side)) {
-            columns.push(value.evaluate(&batch)?.into_array(batch.num_rows())?);
+        let value = &condition.values[side];
+        let values =
+            match census.as_ref().filter(|_| value.downcast_ref::<expressions::Column>().is_none())
+            {
+                Some(census) => value.evaluate_selection(&batch, &census.partnered(&batch)?),
+                None => value.evaluate(&batch),
+            };
+        for column in [values]
+            .into_iter()
+            .chain(condition.keys.expressions(side).map(|key| key.evaluate(&batch)))
+        {
+            columns.push(column?.into_array(batch.num_rows())?);
         }
         Ok(RecordBatch::try_from_iter_with_nullable(
             columns.into_iter().map(|column| ("", column, true)),
@@ -99,7 +116,7 @@ impl Marks {
 
 pub(super) struct Part {
     pub side: JoinSide,
-    /// Trimmed, and without the values and keys if they are held.
+    /// Batches, and without the values and keys if they are held.
     pub rows: RecordBatch,
     /// How many bytes it takes to gather each row, of the columns in which rows differ much.
     lengths: Vec<usize>,
@@ -167,14 +184,14 @@ impl Filling {
     }
 }
 
-/// Trimmed batches, of which the reader can put some rows back.
+/// Batches batches, of which the reader can put some rows back.
 pub(super) struct Reader {
-    input: Fuse<Trimmed>,
+    input: Fuse<Batches>,
     unread: Option<RecordBatch>,
 }
 
 impl Reader {
-    pub fn new(input: Trimmed) -> Self {
+    pub fn new(input: Batches) -> Self {
         Self { input: input.fuse(), unread: None }
     }
 
@@ -202,7 +219,7 @@ impl Reader {
 }
 
 /// What joining a batch to others would copy.
-pub(super) fn copied_bytes(batch: &RecordBatch) -> usize {
+fn copied_bytes(batch: &RecordBatch) -> usize {
     batch.columns().iter().map(copied_column_bytes).sum()
 }
 

@@ -18,11 +18,12 @@ use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 use futures::{StreamExt, TryStreamExt, stream};
 use tokio::sync::Semaphore;
 
-use super::exec::Join;
 use super::held::Held;
+use super::join::Join;
 use super::left::{Kept, LeftSide, Loading};
 use super::meeting::{Joiner, Meeting, gives_singles, wants_one_match};
-use super::part::{Filling, Marks, Part, Reader, Trimmed, copied_bytes, held_bytes, trimmed};
+use super::part::{Batches, Filling, Marks, Part, Reader, held_bytes, trimmed};
+use crate::batch_bytes::batch_bytes;
 use crate::blocking::{joined, on_a_thread};
 use crate::search_host::SearchHost;
 use crate::session::SessionOptions;
@@ -37,9 +38,12 @@ const MAX_BLOCK_ROWS: usize = 8192;
 const MIN_MEETING_ROWS: usize = 512;
 const MIN_MEETING_PLACES: usize = 8192;
 
-/// A portion of the right side may always take this much, and this many times the left side.
-const PORTION_BYTES: usize = 1 << 30;
+/// A portion of the right side may take this much, or this many times the left side.
+const PORTION_BYTES: usize = 256 << 20;
 const PORTION_PER_LEFT: usize = 4;
+
+/// Each portion has the whole left side read again, so it takes this much even from a full pool.
+const MIN_PORTION_BYTES: usize = 4 << 20;
 
 /// What the partitions with one left side have in common.
 #[derive(Debug, Clone)]
@@ -49,7 +53,6 @@ pub(super) struct Shared {
     pub alive: Arc<()>,
     /// How many more meetings may run than one for each partition.
     pub spare_threads: Arc<Semaphore>,
-    pub is_partitioned: bool,
 }
 
 pub(super) fn join_partition(
@@ -58,7 +61,7 @@ pub(super) fn join_partition(
     partition: usize,
     context: Arc<TaskContext>,
 ) -> Result<SendableRecordBatchStream> {
-    let Shared { left, alive, spare_threads, is_partitioned } = shared;
+    let Shared { left, alive, spare_threads } = shared;
     let (schema, baseline) =
         (Arc::clone(&join.output.schema), BaselineMetrics::new(&join.metrics, partition));
     let (config, mut builder) =
@@ -75,7 +78,6 @@ pub(super) fn join_partition(
     let run = Run {
         joiner: Arc::new(joiner),
         partition,
-        is_partitioned,
         context,
         spare_threads,
         alive: Arc::downgrade(&alive),
@@ -94,7 +96,6 @@ pub(super) fn join_partition(
 struct Run {
     joiner: Arc<Joiner>,
     partition: usize,
-    is_partitioned: bool,
     context: Arc<TaskContext>,
     spare_threads: Arc<Semaphore>,
     alive: Weak<()>,
@@ -102,28 +103,37 @@ struct Run {
 
 impl Run {
     async fn all(&self, left: &LeftSide) -> Result<()> {
-        let (join, context) = (&self.joiner.join, Arc::clone(&self.context));
-        let right = Arc::clone(&join.inputs.right);
-        // Each holder has all left rows search its portions, so one is best if the output allows it.
-        let has_one_holder =
-            wants_one_match(join.join_type, JoinSide::Left) && !self.is_partitioned;
-        let own = || {
-            Ok::<_, DataFusionError>(trimmed(
+        let (join, context) = (&self.joiner.join, || Arc::clone(&self.context));
+        let right = &join.inputs.right;
+        let rows_of = |plan: &dyn ExecutionPlan, partition| -> Result<_> {
+            Ok(trimmed(
                 join,
                 JoinSide::Right,
-                right.execute(self.partition, Arc::clone(&context))?,
+                plan.execute(partition, context())?.boxed(),
+                left.census.clone(),
             ))
         };
+        // Each holder has all left rows search its portions, so one is best if the output allows it.
+        let has_one_holder =
+            wants_one_match(join.join_type, JoinSide::Left) && !join.is_partitioned;
         match &left.kept {
-            Kept::Held(held) => self.meet(held, own()?, None).await?,
+            Kept::InOriginal(plan) => {
+                return self.joiner.pass_on(plan.execute(self.partition, context())?).await;
+            }
+            Kept::Held(held) => {
+                self.meet(held, rows_of(right.as_ref(), self.partition)?, None).await?
+            }
             _ if !has_one_holder => {
-                self.in_portions(left, own()?, right.output_partitioning().partition_count())
-                    .await?
+                let holders = right.output_partitioning().partition_count();
+                self.in_portions(left, rows_of(right.as_ref(), self.partition)?, holders).await?;
             }
             _ if self.partition == 0 => {
-                let all = CoalescePartitionsExec::new(Arc::clone(&right))
-                    .execute(0, Arc::clone(&context))?;
-                self.in_portions(left, trimmed(join, JoinSide::Right, all), 1).await?;
+                self.in_portions(
+                    left,
+                    rows_of(&CoalescePartitionsExec::new(Arc::clone(right)), 0)?,
+                    1,
+                )
+                .await?;
             }
             _ => {}
         }
@@ -147,8 +157,11 @@ impl Run {
     /// Once the held rows have met all of the other side.
     async fn finish(&self, held: &Arc<Held>) -> Result<()> {
         let (joiner, held) = (Arc::clone(&self.joiner), Arc::clone(held));
+        let metric = || MetricBuilder::new(&joiner.join.metrics);
+        if held.search.refusal().is_some() {
+            metric().counter("indexes_without_room", self.partition).add(1);
+        }
         for (bands, bytes) in held.search.indexes() {
-            let metric = || MetricBuilder::new(&joiner.join.metrics);
             metric().counter("index_bands", self.partition).add(bands);
             metric().gauge("index_bytes", self.partition).set(bytes);
         }
@@ -161,7 +174,7 @@ impl Run {
         }
     }
 
-    async fn in_portions(&self, left: &LeftSide, right: Trimmed, holders: usize) -> Result<()> {
+    async fn in_portions(&self, left: &LeftSide, right: Batches, holders: usize) -> Result<()> {
         let (pool, mut reader) = (self.context.memory_pool(), Reader::new(right));
         let memory =
             MemoryConsumer::new(format!("SimilarityJoinExec[{}]", self.partition)).register(pool);
@@ -192,7 +205,7 @@ impl Run {
         }
     }
 
-    /// How many rows of a batch a portion of up to `most` bytes has room for. An empty one takes some.
+    /// How many rows of a batch a portion of up to `most` bytes has room for.
     fn fitting_rows(
         &self,
         batch: &RecordBatch,
@@ -200,22 +213,22 @@ impl Run {
         most: usize,
     ) -> usize {
         let held = held_bytes(&self.joiner.join, JoinSide::Right, batch);
-        let each = (copied_bytes(batch) + held + held / 2).div_ceil(batch.num_rows());
-        let rows = batch.num_rows().min(most.saturating_sub(reservation.size()) / each);
-        match reservation.try_grow(rows * each).map_or(0, |()| rows) {
-            0 if reservation.size() == 0 => {
-                reservation.grow(each);
-                1
-            }
-            rows => rows,
+        let (each, size) =
+            ((batch_bytes(batch) + held).div_ceil(batch.num_rows()), reservation.size());
+        let fitting = |bytes: usize| batch.num_rows().min(bytes.saturating_sub(size) / each);
+        let least = fitting(most.min(MIN_PORTION_BYTES)).max(usize::from(size == 0));
+        if fitting(most) > least && reservation.try_grow(fitting(most) * each).is_ok() {
+            return fitting(most);
         }
+        reservation.grow(least * each);
+        least
     }
 
     /// Has each row of `queries` meet the held rows. With `marks`, they will come again.
     async fn meet(
         &self,
         held: &Arc<Held>,
-        queries: Trimmed,
+        queries: Batches,
         mut marks: Option<Marks>,
     ) -> Result<()> {
         let (mut reader, side, mut running) =

@@ -96,7 +96,7 @@ impl Seeker<'_> {
         let value = |query: usize| self.values[rows[query] as usize];
         let matches = self.search.find_each(self.executor, value, ranges, want)?;
         // Without its index it might never end.
-        match self.search.shelves.iter().find_map(|(_, shelf)| shelf.refusal()) {
+        match self.search.refusal() {
             Some(refusal) => Err(Error::TooLarge(refusal)),
             None => Ok(matches),
         }
