@@ -117,13 +117,14 @@ async fn report_join(has_gpu: bool) -> Result<()> {
 async fn report_millions(has_gpu: bool) -> Result<()> {
     let rows = 625_000 * cores();
     println!("\nSeconds for {rows} hashes of 64 bits at distance 3.\n");
-    println!("| Query | CPU | GPU | auto |\n|---|--:|--:|--:|");
+    println!("| Query | GPU | auto | CPU |\n|---|--:|--:|--:|");
     let session = session(hashes(rows, 8))?;
     for (name, sql) in [
         ("self-join", "SELECT a.g, b.g FROM t a JOIN t b ON hamming(a.b, b.b) <= 3"),
         ("`cluster_hamming`", "SELECT g, cluster_hamming(b, 3) OVER (ORDER BY g) FROM t"),
     ] {
-        println!("| {name} |{}", session.on_each_device(sql, has_gpu).await?);
+        print!("| {name} |");
+        session.print_each_device(sql, has_gpu).await?;
     }
     Ok(())
 }

@@ -94,13 +94,14 @@ pub async fn report(wanted: impl Fn(&str) -> bool, has_gpu: bool) -> Result<()> 
         println!(
             "\nSeconds to sketch pages of 3 KiB, and keep the longest of those alike at Jaccard 0.8.\n"
         );
-        println!("| Pages | With | CPU | GPU | auto |\n|--:|---|--:|--:|--:|");
+        println!("| Pages | With | GPU | auto | CPU |\n|--:|---|--:|--:|--:|");
     }
     for (_, share, count) in sizes {
         let rows = PAGES_PER_CORE * cores() / share;
         let session = session(&Corpus::text()?.bytes, rows)?;
         for (name, sql) in &queries[..count] {
-            println!("| {rows} | {name} |{}", session.on_each_device(sql, has_gpu).await?);
+            print!("| {rows} | {name} |");
+            session.print_each_device(sql, has_gpu).await?;
         }
     }
     Ok(())

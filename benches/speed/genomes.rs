@@ -80,7 +80,7 @@ pub async fn report_join(wanted: impl Fn(&str) -> bool, has_gpu: bool) -> Result
     if !all.is_empty() {
         println!("\nSeconds for a join of genome sketches at ANI 0.95.\n");
         println!(
-            "| Sketches | Family size | Joined with | CPU | GPU | auto |\n|--:|--:|---|--:|--:|--:|"
+            "| Sketches | Family size | Joined with | GPU | auto | CPU |\n|--:|--:|---|--:|--:|--:|"
         );
     }
     for (size, rows, family_size) in all {
@@ -92,10 +92,8 @@ pub async fn report_join(wanted: impl Fn(&str) -> bool, has_gpu: bool) -> Result
             ("all, with the ANI selected", WITH_ANI),
         ];
         for (name, sql) in &queries[if size == "small" { 0 } else { 2 }..] {
-            println!(
-                "| {rows} | {family_size} | {name} |{}",
-                session.on_each_device(sql, has_gpu).await?
-            );
+            print!("| {rows} | {family_size} | {name} |");
+            session.print_each_device(sql, has_gpu).await?;
         }
     }
     Ok(())

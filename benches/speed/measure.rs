@@ -1,5 +1,6 @@
 //! Runs a query to its last row, on every partition at once.
 
+use std::io::{Write, stdout};
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -16,7 +17,7 @@ use futures::TryStreamExt;
 pub const RUNS: usize = 3;
 
 /// A query is not repeated once its runs have taken this long.
-const LONG_SECONDS: f64 = 5.0;
+const LONG_SECONDS: f64 = 3.0;
 
 pub fn median(mut samples: Vec<f64>) -> f64 {
     samples.sort_by(f64::total_cmp);
@@ -103,12 +104,12 @@ impl Session {
         Ok(start.elapsed().as_secs_f64())
     }
 
-    /// The cells of a table with the seconds on the CPU, the GPU and `auto`, whose results must agree.
-    pub async fn on_each_device(&self, sql: &str, has_gpu: bool) -> Result<String> {
-        let (mut cells, mut wanted) = (String::new(), None);
-        for device in [Device::Cpu, Device::Gpu, Device::Auto] {
+    /// Ends a table's row with the seconds on the GPU, `auto` and the CPU, whose results must agree.
+    pub async fn print_each_device(&self, sql: &str, has_gpu: bool) -> Result<()> {
+        let mut wanted = None;
+        for device in [Device::Gpu, Device::Auto, Device::Cpu] {
             if device == Device::Gpu && !has_gpu {
-                cells += " |";
+                print!(" |");
                 continue;
             }
             let mut times = Vec::new();
@@ -121,9 +122,11 @@ impl Session {
                     "{sql} differs on {device}"
                 );
             }
-            cells += &format!(" {:.2} |", median(times));
+            print!(" {:.2} |", median(times));
+            stdout().flush()?;
         }
-        Ok(cells)
+        println!();
+        Ok(())
     }
 
     /// The bytes that all queries so far have sent to the GPU, and fetched from it.
