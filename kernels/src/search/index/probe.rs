@@ -21,6 +21,9 @@ const ROOM: (usize, usize) = (256, 1 << 16);
 /// It has at least this much when few matches are wanted, since some candidates are none.
 const LEAST_ROOM: usize = 16;
 
+/// With few bands nearly every entry is a candidate, and all are found at once if they have room.
+const FEW_BANDS_ROOM: usize = 1024;
+
 /// A small `device_memory` has a byte for each candidate of this many.
 const CANDIDATES_PER_BUDGET: u64 = 1024;
 
@@ -50,6 +53,7 @@ impl Probe<'_> {
         let most =
             (MAX_PAIRS / queries.len()).clamp(ROOM.0, ROOM.1).min(self.index.shape.rows as usize);
         let room = match self.visit.want {
+            _ if self.index.banding().count <= gpu::FEW_BANDS => most.max(FEW_BANDS_ROOM),
             Want::All => most,
             Want::First(count) => count.max(LEAST_ROOM).min(most),
         };

@@ -2,7 +2,8 @@
 //
 // A block takes one query after another, and each thread some of its lists. They count a window of
 // rows at a time in shared memory, a byte for each. A window starts at the least row that any list
-// has left, so a query with few entries has few windows.
+// has left, so a query with few entries has few windows. With only a few bands, it is quicker to
+// look each entry up in the other lists.
 
 #include "join/runs.cuh"
 
@@ -20,6 +21,8 @@ constexpr u32 CLASSES = 33;
 // A window is cut so that no list has more entries in it than the room for candidates, or than
 // this.
 constexpr u32 LEAST_QUOTA = 64;
+
+constexpr u32 FEW_BANDS = 8;
 
 constexpr u32 NO_ROW = ~0u;
 constexpr u32 OWN_WORDS = WINDOW_ROWS / 32 / BLOCK_THREADS;
@@ -98,6 +101,7 @@ struct Shared {
   // A bit for each candidate in the window.
   u32 found[WINDOW_ROWS / 32];
   u32 classes[CLASSES];
+  u32 written;
   u32 of_warps[2][Warp::PER_BLOCK];
 };
 
@@ -155,6 +159,7 @@ struct Block {
     const Shape& shape = given.shape;
     __syncthreads();
     if (thread < CLASSES) shared.classes[thread] = 0;
+    if (thread == 0) shared.written = 0;
     __syncthreads();
     uint2 counts{};
     for (u32 band = thread; band < bands; band += BLOCK_THREADS) {
@@ -271,6 +276,33 @@ struct Block {
     return least({left_out, 0}).x;
   }
 
+  __device__ bool is_listed(u32 band, u32 row) const {
+    const Cursor cursor = cursors[band];
+    if (cursor.at == cursor.end) return false;
+    const u32* entries = given.entries(band);
+    const u32 entry = __ldg(entries + cursor.at) - cursor.next + row;
+    const u32 at = first_not_below(entries, cursor.at, cursor.end, entry);
+    return at < cursor.end && __ldg(entries + at) == entry;
+  }
+
+  // Writes all candidates, each from the first list that has it. There is room for every entry.
+  __device__ u32 write_all(u32 query, u32 needed) const {
+    for (u32 band = 0; band < bands; ++band) {
+      const Cursor cursor = cursors[band];
+      for (u32 at = cursor.at + thread; at < cursor.end; at += BLOCK_THREADS) {
+        const u32 row = given.row(given.entries(band), at, cursor.end);
+        u32 other = 0, lists = 1;
+        while (other < band && !is_listed(other, row)) ++other;
+        if (other < band) continue;
+        while (++other < bands && lists < needed) lists += is_listed(other, row);
+        if (lists < needed) continue;
+        candidates.rows[query * candidates.room + atomicAdd(&shared.written, 1)] = row;
+      }
+    }
+    __syncthreads();
+    return shared.written;
+  }
+
   __device__ Outcome look_up(u32 query) const {
     const Request request = given.requests[query];
     const Range range = request.range;
@@ -286,6 +318,10 @@ struct Block {
     const bool is_costly = given.may_decline && given.costs.of_lists(chosen.y, needed, rows) >
                                                     rows * given.costs.scanned;
     if (is_costly && given.wants_all) return {range.start, 0, true};
+
+    if (bands <= FEW_BANDS && chosen.y <= candidates.room) {
+      return {range.end, write_all(query, needed), false};
+    }
 
     u32 written = 0;
     while (ahead.x != NO_ROW) {

@@ -33,7 +33,7 @@ struct Terms {
 }
 
 const CPU_TERMS: Terms = Terms { queries: 512, base: 3.5, child: 5.0 };
-const GPU_TERMS: Terms = Terms { queries: 4 * BLOCK_ROWS, base: 20.0, child: 20.0 };
+const GPU_TERMS: Terms = Terms { queries: 4 * BLOCK_ROWS, base: 200.0, child: 20.0 };
 
 pub(super) struct Change {
     pub bucket: u16,
