@@ -7,8 +7,9 @@ use std::fmt;
 use std::sync::Arc;
 
 use bytefusion_kernels::search::Host;
-use datafusion::arrow::array::{ArrayRef, RecordBatch};
-use datafusion::arrow::compute::{concat, concat_batches};
+use datafusion::arrow::array::{ArrayRef, NullArray, RecordBatch, RecordBatchOptions};
+use datafusion::arrow::compute::concat;
+use datafusion::arrow::datatypes::{Field, FieldRef, Schema};
 use datafusion::common::Statistics;
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
@@ -17,6 +18,7 @@ use datafusion::common::utils::memory::RecordBatchMemoryCounter;
 use datafusion::error::Result;
 use datafusion::execution::memory_pool::MemoryConsumer;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_expr::utils::collect_columns;
 use datafusion::physical_expr::window::StandardWindowExpr;
 use datafusion::physical_expr::{OrderingRequirements, PhysicalExpr};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
@@ -89,18 +91,46 @@ fn window_of(original: &Plan) -> &WindowAggExec {
     original.downcast_ref().expect("the rule checked the type")
 }
 
-/// `rows` with the window's columns.
+/// All rows in one batch, with blanks for the columns that the window does not read.
+fn whole(window: &WindowAggExec, batches: &[RecordBatch]) -> Result<RecordBatch> {
+    let of_call = |call: &Arc<dyn WindowExpr>| {
+        let all = call.all_expressions();
+        [all.args, all.partition_by_exprs, all.order_by_exprs].concat()
+    };
+    let read: Vec<_> = window
+        .window_expr()
+        .iter()
+        .flat_map(of_call)
+        .flat_map(|one| collect_columns(&one))
+        .collect();
+    let (schema, rows) = (window.input().schema(), batches.iter().map(RecordBatch::num_rows).sum());
+    let column = |(index, field): (usize, &FieldRef)| {
+        let column: ArrayRef = match read.iter().any(|column| column.index() == index) {
+            true => {
+                concat(&Vec::from_iter(batches.iter().map(|batch| batch.column(index).as_ref())))?
+            }
+            false => Arc::new(NullArray::new(rows)),
+        };
+        Ok((Field::new(field.name(), column.data_type().clone(), true), column))
+    };
+    let (fields, columns): (Vec<_>, _) =
+        schema.fields().iter().enumerate().map(column).collect::<Result<_>>()?;
+    let options = RecordBatchOptions::new().with_row_count(Some(rows));
+    Ok(RecordBatch::try_new_with_options(Arc::new(Schema::new(fields)), columns, &options)?)
+}
+
+/// The window's own columns.
 fn computed(
     window: &WindowAggExec,
     rows: RecordBatch,
     session: &SessionOptions,
     host: &Arc<dyn Host>,
-) -> Result<RecordBatch> {
+) -> Result<Vec<ArrayRef>> {
     let keys = window.partition_by_sort_keys()?;
     let keys: Vec<_> =
         keys.iter().map(|key| key.evaluate_to_sort_column(&rows)).collect::<Result<_>>()?;
     let partitions = evaluate_partition_ranges(rows.num_rows(), &keys)?;
-    let mut columns = rows.columns().to_vec();
+    let mut columns = Vec::new();
     for call in window.window_expr() {
         let own = ours(call.as_ref()).transpose()?;
         let of_partition = |partition: RecordBatch| match &own {
@@ -116,7 +146,7 @@ fn computed(
         let parts: Vec<ArrayRef> = parts.collect::<Result<_>>()?;
         columns.push(concat(&Vec::from_iter(parts.iter().map(AsRef::as_ref)))?);
     }
-    Ok(RecordBatch::try_new(window.schema(), columns)?)
+    Ok(columns)
 }
 
 impl DisplayAs for ClusterExec {
@@ -185,10 +215,7 @@ impl ExecutionPlan for ClusterExec {
         let (original, baseline) =
             (Arc::clone(&self.original), BaselineMetrics::new(&self.metrics, partition));
         let mut input = window_of(&original).input().execute(partition, Arc::clone(&context))?;
-        let (session, batch_rows) = (
-            SessionOptions::of(context.session_config().options())?,
-            context.session_config().batch_size(),
-        );
+        let session = SessionOptions::of(context.session_config().options())?;
         let reservation = MemoryConsumer::new(format!("ClusterExec[{partition}]"))
             .register(context.memory_pool());
         let all = async move {
@@ -196,32 +223,31 @@ impl ExecutionPlan for ClusterExec {
                 (Vec::new(), RecordBatchMemoryCounter::new(), Arc::new(()));
             while let Some(batch) = input.try_next().await? {
                 reservation.try_grow(counter.count_batch(&batch))?;
-                batches.push(batch);
+                batches.extend((batch.num_rows() > 0).then_some(batch));
             }
-            let (schema, time) = (input.schema(), baseline.elapsed_compute().clone());
             // The sort below has memory until its stream is gone.
             drop(input);
             let host =
                 Arc::new(SearchHost::new(&context, &reservation, Arc::downgrade(&alive))) as _;
-            let reservation = Arc::new(reservation);
-            let charged = Arc::clone(&reservation);
-            let rows = on_a_thread(move || {
-                let (_timer, rows) = (time.timer(), concat_batches(&schema, &batches)?);
-                charged.try_grow(counter.count_batch(&rows))?;
-                drop(batches);
-                charged.try_resize(RecordBatchMemoryCounter::new().count_batch(&rows))?;
-                drop(charged);
-                (rows.num_rows() > 0)
-                    .then(|| computed(window_of(&original), rows, &session, &host))
-                    .transpose()
-            });
-            let slices = rows.await?.into_iter().flat_map(move |rows| {
-                let starts = (0..rows.num_rows()).step_by(batch_rows);
-                starts.map(move |start| rows.slice(start, batch_rows.min(rows.num_rows() - start)))
-            });
-            Result::<_>::Ok(stream::iter(slices.map(move |batch| {
-                let _ = &reservation;
-                Ok(batch.record_output(&baseline))
+            let (schema, time, copy) =
+                (original.schema(), baseline.elapsed_compute().clone(), reservation.new_empty());
+            let (batches, own) = on_a_thread(move || {
+                if batches.is_empty() {
+                    return Ok((batches, Vec::new()));
+                }
+                let (_timer, window) = (time.timer(), window_of(&original));
+                let rows = whole(window, &batches)?;
+                copy.try_grow(counter.count_batch(&rows))?;
+                Ok((batches, computed(window, rows, &session, &host)?))
+            })
+            .await?;
+            let mut start = 0;
+            Result::<_>::Ok(stream::iter(batches.into_iter().map(move |batch| {
+                let (_, rows) = (&reservation, batch.num_rows());
+                let added = own.iter().map(|column| column.slice(start, rows));
+                let columns = batch.columns().iter().cloned().chain(added).collect();
+                start += rows;
+                Ok(RecordBatch::try_new(Arc::clone(&schema), columns)?.record_output(&baseline))
             })))
         };
         Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), stream::once(all).try_flatten())))

@@ -20,6 +20,9 @@ use super::definition::{Declared, Definition, Plan, types_of};
 use crate::Settings;
 use crate::session::SessionOptions;
 
+/// A row is about as much work as a call on this many bytes.
+const BYTES_PER_ROW: usize = 4096;
+
 type Run = fn(&mut Executor, &dyn Array, &Constants, &Arc<dyn Host>) -> kernels::Result<ArrayRef>;
 
 /// A window function that gives Int64 from a whole partition of its first argument. The others are
@@ -69,7 +72,7 @@ impl WindowCall {
         let Window { definition, run, .. } = self.function;
         let constants =
             Constants { definition, values: self.constants.iter().map(Option::as_ref).collect() };
-        session.call(definition.name, values.get_buffer_memory_size(), |executor| {
+        session.call(definition.name, values.len() * BYTES_PER_ROW, |executor| {
             run(executor, values, &constants, host)
         })
     }
