@@ -1,4 +1,5 @@
-//! Writes `sql/unknown/`: files whose names say nothing, some with others inside them.
+//! Writes `sql/unknown/`: files whose names say nothing, some with others inside them. Also
+//! writes `sql/legacy/`: one table as three programs would have saved it.
 
 use std::io::{Result, Write};
 
@@ -36,6 +37,30 @@ fn png(pixels: &[u8]) -> Result<Vec<u8>> {
     Ok(file)
 }
 
+fn archive(members: &[(&str, &[u8])]) -> Result<Vec<u8>> {
+    let mut builder = tar::Builder::new(Vec::new());
+    for (name, content) in members {
+        let mut header = tar::Header::new_ustar();
+        header.set_size(content.len() as u64);
+        header.set_mode(0o644);
+        builder.append_data(&mut header, name, *content)?;
+    }
+    gzip(&builder.into_inner()?)
+}
+
+fn tables() -> [(String, Vec<u8>); 3] {
+    let table = |rows: &str| format!("id,note\r\n{}\r\n", rows.replace('\n', "\r\n"));
+    let french = table("1,Livraison prévue à la fin de l'été\n2,Le reçu a été envoyé à l'hôtel");
+    let japanese = table("3,ご注文ありがとうございます\n4,商品は明日発送の予定です");
+    let marked = format!("\u{feff}{}", table("5,Спасибо за заказ"));
+    [
+        ("paris", encoding_rs::WINDOWS_1252.encode(&french).0.into_owned()),
+        ("osaka", encoding_rs::SHIFT_JIS.encode(&japanese).0.into_owned()),
+        ("kazan", marked.encode_utf16().flat_map(u16::to_le_bytes).collect()),
+    ]
+    .map(|(name, bytes)| (format!("sql/legacy/{name}.csv"), bytes))
+}
+
 /// Each file's path and bytes.
 pub fn files() -> Result<Vec<(String, Vec<u8>)>> {
     let mut random = Random(2);
@@ -45,15 +70,26 @@ pub fn files() -> Result<Vec<(String, Vec<u8>)>> {
     let marked = pixels.iter().enumerate().map(|(at, pixel)| pixel & !1 | secret_bit(at)).collect();
     let firmware =
         [random.log(100), vec![0; 3000], png(&pixels)?, vec![0xff; 2000], gzip(&random.log(600))?];
-    let files =
-        [random.log(250), random.bytes(8000), gzip(&random.log(1200))?, firmware.concat(), marked];
+    let settings = br#"{"update": {"from": "https://example.com/latest", "every": "6h"}}"#;
+    let table = [&[0x99, 7, 0xfe, 0][..], b"GET http://example.org/report", &[0; 20]].concat();
+    let members =
+        [("etc/settings.json", &settings[..]), ("lib/table", &table), ("logo", &png(&pixels)?)];
+    let files = [
+        random.log(250),
+        random.bytes(8000),
+        gzip(&random.log(1200))?,
+        firmware.concat(),
+        marked,
+        archive(&members)?,
+    ];
     Ok((1..)
         .zip(files)
         .map(|(number, bytes)| (format!("sql/unknown/{number}.bin"), bytes))
+        .chain(tables())
         .collect())
 }
 
 fn main() -> Result<()> {
-    std::fs::create_dir_all("sql/unknown")?;
+    ["sql/unknown", "sql/legacy"].into_iter().try_for_each(std::fs::create_dir_all)?;
     files()?.into_iter().try_for_each(|(path, bytes)| std::fs::write(path, bytes))
 }

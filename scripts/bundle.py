@@ -15,7 +15,7 @@ ROOT = Path(__file__).resolve().parent.parent
 
 # What the programs read at run time.
 FILES = ["README.md", "docs", "kernels/ptx", "kernels/src", "scripts/gpu-check.sh", "sql"]
-FILES += ["tests/parquet", "tests/promises.txt", "tests/slt"]
+FILES += ["tests/files", "tests/parquet", "tests/promises.txt", "tests/slt"]
 
 # By Cargo's name for the target, and whether it is built as a test.
 PROGRAMS = {

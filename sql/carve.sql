@@ -1,23 +1,20 @@
--- Cuts the files that are embedded in others out into a Parquet table.
+-- Cuts out the files that lie inside others, and unpacks archives, into target/carved/.
 -- Run this from the repository's root.
 
--- A row for each signature. As a view, the content is shared by its rows and by their slices.
-CREATE VIEW hits AS
-SELECT filename, bytes, hit['pos'] AS pos, hit['name'] AS type
-FROM (SELECT filename, arrow_cast(content, 'BinaryView') AS bytes, unnest(find_signatures(content)) AS hit
+-- A row for each file that is found. As a view, the content is shared by its rows and by their slices.
+CREATE VIEW parts AS
+SELECT regexp_replace(filename, '.*/', '') AS source, file['pos'] AS pos, file['type'] AS type,
+       byte_slice(bytes, file['pos'], file['length']) AS part
+FROM (SELECT filename, arrow_cast(content, 'BinaryView') AS bytes, unnest(find_files(content)) AS file
       FROM read_blob('sql/unknown'));
 
--- A PNG ends with its IEND chunk. For the others, take all up to the next signature.
-CREATE VIEW parts AS
-SELECT filename, pos, type,
-       byte_slice(bytes, pos, coalesce(
-           CASE WHEN type = 'image/png' THEN byte_find(byte_slice(bytes, pos), 'IEND') + 8 END,
-           lead(pos) OVER (PARTITION BY filename ORDER BY pos) - pos,
-           byte_length(bytes))) AS part
-FROM hits;
+COPY (SELECT source || '/' || pos || '.' || regexp_replace(type, '.*[/.-]', ''), part FROM parts)
+TO 'target/carved/' STORED AS BLOB;
 
-COPY (SELECT * FROM parts WHERE pos > 0) TO 'target/carved/parts.parquet';
+-- A part that is no archive has no members.
+COPY (SELECT source || '/' || pos || '/' || file['member'], file['content']
+      FROM (SELECT source, pos, unnest(try_archive_members(part)) AS file FROM parts)
+      WHERE file IS NOT NULL)
+TO 'target/carved/' STORED AS BLOB;
 
-SELECT filename, pos, file_type(part) AS type, byte_length(part) AS bytes
-FROM 'target/carved/parts.parquet'
-ORDER BY filename, pos;
+SELECT filename, file_type(content, 'magic') AS type, size FROM read_blob('target/carved/**/*') ORDER BY filename;

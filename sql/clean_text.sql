@@ -16,24 +16,20 @@ SELECT column1, column2, column3 FROM (VALUES
     ('unheard-of', x'2b414f6b2d', 'utf-7'),
     ('missing', NULL, NULL));
 
--- An unknown label would fail the whole query.
-CREATE VIEW labels AS
-SELECT DISTINCT unnest(array_append(aliases, name)) AS label FROM encodings();
-
--- A declared encoding is believed, and a detected one has to be convincing.
+-- A declared encoding is believed, and a detected one has to be convincing. Only an unknown
+-- encoding makes NULL of no bytes.
 CREATE TABLE judged AS
 SELECT *, CASE WHEN body IS NULL THEN 'missing'
-               WHEN NOT is_known THEN 'unknown encoding'
+               WHEN encoding <> 'binary' AND try_to_utf8('', encoding) IS NULL THEN 'unknown encoding'
                WHEN encoding = 'binary' THEN 'not text'
                WHEN text IS NULL THEN 'invalid ' || encoding
                WHEN confidence < 0.95 THEN 'uncertain encoding'
           END AS problem
-FROM (SELECT *, try_to_utf8(body, CASE WHEN is_known THEN encoding END) AS text
+FROM (SELECT *, try_to_utf8(body, encoding) AS text
       FROM (SELECT name, body,
                    coalesce(declared, encoding_name(body)) AS encoding,
-                   CASE WHEN declared IS NULL THEN encoding_confidence(body) END AS confidence,
-                   (declared IS NULL) OR (label IS NOT NULL) AS is_known
-            FROM payloads LEFT JOIN labels ON label = lower(declared)));
+                   CASE WHEN declared IS NULL THEN encoding_confidence(body) END AS confidence
+            FROM payloads));
 
 COPY (SELECT name, encoding, text FROM judged WHERE problem IS NULL)
 TO 'target/clean_text/clean.parquet';

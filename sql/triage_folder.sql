@@ -1,5 +1,5 @@
--- Which files in a folder are packed, encrypted or mixed? Run this from the repository's root.
--- `cargo run --release --example make_unknown` writes the folder.
+-- Which files in a folder are packed, encrypted or mixed, and what is in them?
+-- Run this from the repository's root. `cargo run --release --example make_unknown` writes the folder.
 
 CREATE VIEW files AS SELECT filename, size, content FROM read_blob('sql/unknown');
 
@@ -16,7 +16,7 @@ SELECT filename,
             ELSE 'packed'
        END AS verdict,
        translate(array_to_string(CAST(profile AS INT[]), ''), '012345678', '▁▂▃▄▅▆▇██') AS profile
-FROM (SELECT filename, file_type(content) AS type, byte_stats(content) AS stats,
+FROM (SELECT filename, file_type(content, 'magic') AS type, byte_stats(content) AS stats,
              entropy_profile(content, greatest((size + 15) / 16, 1)) AS profile
       FROM files)
 ORDER BY filename;
@@ -27,3 +27,20 @@ FROM (SELECT filename, bit, bit_plane(bytes, bit) AS plane
       FROM (SELECT filename, arrow_cast(content, 'BinaryView') AS bytes, unnest(range(8)) AS bit FROM files))
 ORDER BY byte_score(plane) DESC
 LIMIT 1;
+
+-- Which files hold others?
+SELECT filename, file['pos'] AS pos, file['length'] AS length, file['type'] AS type
+FROM (SELECT filename, size, unnest(find_files(content)) AS file FROM files)
+WHERE file['length'] < size
+ORDER BY filename, pos;
+
+-- What is in an archive, and which of its strings are addresses?
+SELECT member, type, string['pos'] AS pos, regexp_match(string['text'], 'https?://[^" ]+')[1] AS url
+FROM (SELECT member, file_type(content, 'magic') AS type, unnest(find_strings(content, 12)) AS string
+      FROM read_archive('sql/unknown/6.bin'))
+WHERE string['text'] LIKE '%http%://%'
+ORDER BY member, pos;
+
+SELECT to_utf8(content)->'update'->>'every' AS every
+FROM read_archive('sql/unknown/6.bin')
+WHERE member LIKE '%.json';

@@ -11,7 +11,8 @@ use datafusion::prelude::SessionConfig;
 #[cfg(feature = "parquet")]
 pub use crate::pages::PageChecksums;
 pub use crate::readers::{
-    File, ReaderCall, ReaderScan, Unit, check_kind, check_url, keeping_escaped_slashes, list,
+    File, ReaderCall, ReaderScan, Tolerance, Unit, check_kind, check_url, keeping_escaped_slashes,
+    list,
 };
 pub use crate::stats::Total;
 

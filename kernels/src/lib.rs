@@ -24,6 +24,8 @@ pub mod bytes;
 pub mod codec;
 pub mod encoding;
 #[doc(hidden)]
+pub mod files;
+#[doc(hidden)]
 pub mod pages;
 #[doc(hidden)]
 pub mod pipeline;

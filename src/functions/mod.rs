@@ -14,6 +14,7 @@ mod bytes;
 mod clusters;
 mod compression;
 mod encoding;
+mod files;
 mod first_not_null;
 mod function;
 mod members;
@@ -32,7 +33,10 @@ pub(crate) use function::Function;
 pub(crate) use sketch::compares_sketches;
 
 pub(crate) fn scalars() -> impl Iterator<Item = ScalarUDF> {
-    scalar_definitions().map(Scalar::udf)
+    let definitions = scalar_definitions();
+    #[cfg(feature = "archives")]
+    let definitions = definitions.chain(archive_definitions());
+    definitions.map(Scalar::udf)
 }
 
 pub(crate) fn aggregates() -> impl Iterator<Item = AggregateUDF> {
@@ -88,7 +92,7 @@ functions! {
         bits::HAMMING => hamming(a, b);
         bits::XOR_BYTES => xor_bytes(a, b);
         bytes::BIT_PLANE => bit_plane(b, bit);
-        bytes::BYTE_FIND => byte_find(b, needle);
+        bytes::BYTE_FIND => byte_find(b, needle) and byte_find_with(b, needle, from);
         bytes::BYTE_HISTOGRAM => byte_histogram(b);
         bytes::BYTE_LENGTH => byte_length(b);
         bytes::BYTE_SCORE => byte_score(b)
@@ -97,7 +101,7 @@ functions! {
         bytes::BYTE_STATS => byte_stats(b);
         bytes::ENTROPY => entropy(b);
         bytes::ENTROPY_PROFILE => entropy_profile(b, window);
-        bytes::FILE_TYPE => file_type(b);
+        bytes::FILE_TYPE => file_type(b) and file_type_with(b, method);
         bytes::FIND_SIGNATURES => find_signatures(b) and find_signatures_with(b, patterns);
         compression::COMPRESS => compress(b, format) and compress_with(b, format, level);
         compression::COMPRESSION_FORMAT => compression_format(b);
@@ -112,6 +116,8 @@ functions! {
         encoding::TO_UTF8 => to_utf8(b) and to_utf8_with(b, encoding);
         encoding::TRY_TO_UTF8 => try_to_utf8(b) and try_to_utf8_with(b, encoding);
         encoding::UTF8_ERROR_OFFSET => utf8_error_offset(b);
+        files::FIND_FILES => find_files(b);
+        files::FIND_STRINGS => find_strings(b) and find_strings_with(b, min_length, encoding);
         sketch::SKETCH_ANI => sketch_ani(a, b) and sketch_ani_with(a, b, min_equal);
         sketch::SKETCH_BYTES => sketch_bytes(b)
             and sketch_bytes_with(b, k, buckets, exponent_bits, seed);
@@ -133,6 +139,14 @@ functions! {
         snappy::SNAPPY_ERROR => snappy_error(b) and snappy_error_with(b, format);
         snappy::SNAPPY_FORMAT => snappy_format(b);
         snappy::TRY_SNAPPY_DECODE => try_snappy_decode(b) and try_snappy_decode_with(b, format);
+    }
+}
+
+#[cfg(feature = "archives")]
+functions! {
+    fn archive_definitions() -> Scalar {
+        files::ARCHIVE_MEMBERS => archive_members(b);
+        files::TRY_ARCHIVE_MEMBERS => try_archive_members(b);
     }
 }
 

@@ -1,5 +1,7 @@
 //! Table functions that read files from any object store.
 
+#[cfg(feature = "archives")]
+mod archive;
 mod blob;
 mod disk;
 mod download;
@@ -7,6 +9,7 @@ mod listing;
 mod location;
 mod records;
 mod source;
+mod streaming;
 mod table;
 mod unit;
 
@@ -24,7 +27,7 @@ use datafusion::logical_expr::Expr;
 
 pub use listing::{File, list};
 pub use location::{check_kind, check_url, keeping_escaped_slashes};
-pub use source::ReaderScan;
+pub use source::{ReaderScan, Tolerance};
 pub(crate) use source::{is_scan, matches, taken_apart};
 pub use table::ReaderCall;
 pub(crate) use table::is_table;
@@ -32,10 +35,16 @@ pub use unit::Unit;
 
 use crate::NamedTableFunction;
 
-const READERS: [&dyn Reader; 3] = [&blob::ReadBlob, &records::READ_FASTA, &records::READ_DDL];
+const READERS: &[&dyn Reader] = &[
+    #[cfg(feature = "archives")]
+    &archive::ReadArchive,
+    &blob::ReadBlob,
+    &records::READ_FASTA,
+    &records::READ_DDL,
+];
 
-pub(crate) fn all() -> [NamedTableFunction; 3] {
-    READERS.map(|reader| (reader.name(), Arc::new(table::Function(reader)) as _))
+pub(crate) fn all() -> impl Iterator<Item = NamedTableFunction> {
+    READERS.iter().map(|&reader| (reader.name(), Arc::new(table::Function(reader)) as _))
 }
 
 /// Whether it is one of ours, and not an app's function of the same name.
@@ -44,7 +53,7 @@ pub(crate) fn is_reader(function: &TableFunction) -> bool {
 }
 
 fn named(name: &str) -> Result<&'static dyn Reader> {
-    let reader = READERS.into_iter().find(|reader| reader.name() == name);
+    let reader = READERS.iter().copied().find(|reader| reader.name() == name);
     reader.ok_or_else(|| plan_datafusion_err!("there is no reader '{name}'"))
 }
 
@@ -52,6 +61,10 @@ fn named(name: &str) -> Result<&'static dyn Reader> {
 trait Reader: Debug + Sync {
     fn name(&self) -> &'static str;
     fn schema(&self) -> SchemaRef;
+    /// A column that it does not read for rows that the filter's other parts reject.
+    fn skippable(&self) -> Option<usize> {
+        None
+    }
     /// Turns the listed files into units of work.
     fn plan(&self, request: Request, files: Vec<File>) -> Result<Work>;
     fn opener(&self, scan: source::Scan) -> Arc<dyn FileOpener>;

@@ -14,7 +14,10 @@ use datafusion::datasource::source::DataSourceExec;
 use datafusion::datasource::table_schema::TableSchema;
 use datafusion::error::Result;
 use datafusion::physical_expr::projection::ProjectionExprs;
-use datafusion::physical_expr::{PhysicalExpr, ScalarFunctionExpr};
+use datafusion::physical_expr::utils::collect_columns;
+use datafusion::physical_expr::{
+    PhysicalExpr, ScalarFunctionExpr, conjunction_opt, split_conjunction,
+};
 use datafusion::physical_expr_common::physical_expr::fmt_sql;
 use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
 use datafusion::physical_plan::{DisplayFormatType, ExecutionPlan, apply_expression_roots};
@@ -24,13 +27,22 @@ use object_store::ObjectStore;
 use super::download::Files;
 use super::{Reader, named};
 
+/// The settings that say what a reader does about bad files.
+#[derive(Debug, Clone, Copy)]
+pub struct Tolerance {
+    /// Whether they are passed over with a warning.
+    pub skip_unreadable: bool,
+    /// A larger member of an archive is bad.
+    pub max_decompressed_bytes: u64,
+}
+
 /// What one partition of a scan is asked for.
 #[derive(Clone)]
 pub(super) struct Scan {
     pub files: Files,
     pub columns: Vec<usize>,
     pub filter: Option<Arc<dyn PhysicalExpr>>,
-    pub skip_unreadable: bool,
+    pub tolerance: Tolerance,
     pub batch_rows: usize,
 }
 
@@ -51,6 +63,19 @@ pub(crate) fn matches(filter: &Arc<dyn PhysicalExpr>, batch: &RecordBatch) -> Re
     Ok(cast(&verdicts, &DataType::Boolean)?.as_boolean().clone())
 }
 
+type Filter = Option<Arc<dyn PhysicalExpr>>;
+
+/// The parts of a filter that can be applied before a skippable column is read, and the others.
+pub(super) fn before_and_after(
+    filter: Option<&Arc<dyn PhysicalExpr>>,
+    skippable: Option<usize>,
+) -> (Filter, Filter) {
+    let (Some(filter), Some(index)) = (filter, skippable) else { return (None, filter.cloned()) };
+    let (before, after): (Vec<_>, Vec<_>) = (split_conjunction(filter).into_iter().cloned())
+        .partition(|part| collect_columns(part).iter().all(|column| column.index() != index));
+    (conjunction_opt(before), conjunction_opt(after))
+}
+
 #[derive(Clone)]
 pub(super) struct ReaderSource {
     reader: &'static dyn Reader,
@@ -58,7 +83,7 @@ pub(super) struct ReaderSource {
     projection: SplitProjection,
     /// Over all columns of the table.
     filter: Option<Arc<dyn PhysicalExpr>>,
-    skip_unreadable: bool,
+    tolerance: Tolerance,
     batch_rows: usize,
     metrics: ExecutionPlanMetricsSet,
 }
@@ -67,7 +92,7 @@ impl ReaderSource {
     pub fn new(
         reader: &'static dyn Reader,
         filter: Option<Arc<dyn PhysicalExpr>>,
-        skip_unreadable: bool,
+        tolerance: Tolerance,
     ) -> Self {
         let schema = TableSchema::from(reader.schema());
         let projection = SplitProjection::unprojected(&schema);
@@ -76,7 +101,7 @@ impl ReaderSource {
             schema,
             projection,
             filter,
-            skip_unreadable,
+            tolerance,
             batch_rows: usize::MAX,
             metrics: ExecutionPlanMetricsSet::new(),
         }
@@ -90,21 +115,21 @@ pub struct ReaderScan {
     pub reader: String,
     /// Over all columns of the table.
     pub filter: Option<Arc<dyn PhysicalExpr>>,
-    /// The setting, as it was when the scan was planned.
-    pub skip_unreadable: bool,
+    /// As it was when the scan was planned.
+    pub tolerance: Tolerance,
 }
 
 impl ReaderScan {
     /// `None` if it is not a reader's source.
     pub fn of(source: &dyn FileSource) -> Option<Self> {
-        let ReaderSource { reader, filter, skip_unreadable, .. } = source.downcast_ref()?;
+        let ReaderSource { reader, filter, tolerance, .. } = source.downcast_ref()?;
         let (reader, filter) = (reader.name().into(), filter.clone());
-        Some(Self { reader, filter, skip_unreadable: *skip_unreadable })
+        Some(Self { reader, filter, tolerance: *tolerance })
     }
 
     /// The source, without a projection.
     pub fn source(self) -> Result<Arc<dyn FileSource>> {
-        Ok(Arc::new(ReaderSource::new(named(&self.reader)?, self.filter, self.skip_unreadable)))
+        Ok(Arc::new(ReaderSource::new(named(&self.reader)?, self.filter, self.tolerance)))
     }
 }
 
@@ -114,8 +139,8 @@ pub(crate) fn is_scan(plan: &Arc<dyn ExecutionPlan>) -> bool {
     node.is_some_and(|node| node.downcast_to_file_source::<ReaderSource>().is_some())
 }
 
-/// A reader's source without its projection, and apart from its filter if that is `wanted`. Another
-/// source stays as it is.
+/// A reader's source without its projection, and apart from its filter if that is `wanted`. It keeps
+/// the parts that save it reading. Another source stays as it is.
 pub(crate) fn taken_apart(
     source: &Arc<dyn FileSource>,
     wanted: impl Fn(&Arc<dyn PhysicalExpr>) -> bool,
@@ -125,7 +150,8 @@ pub(crate) fn taken_apart(
     };
     let mut bare =
         ReaderSource { projection: SplitProjection::unprojected(&reader.schema), ..reader.clone() };
-    let filter = bare.filter.take_if(|filter| wanted(filter));
+    let (before, after) = before_and_after(reader.filter.as_ref(), reader.reader.skippable());
+    let filter = after.filter(wanted).inspect(|_| bare.filter = before);
     (Arc::new(bare), filter)
 }
 
@@ -141,7 +167,7 @@ impl FileSource for ReaderSource {
             files: Files::new(store, &config.object_store_url),
             columns,
             filter: self.filter.clone(),
-            skip_unreadable: self.skip_unreadable,
+            tolerance: self.tolerance,
             batch_rows: self.batch_rows,
         };
         ProjectionOpener::try_new(

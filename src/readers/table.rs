@@ -18,7 +18,7 @@ use datafusion::physical_plan::ExecutionPlan;
 
 use super::listing::{File, Lister};
 use super::location::Location;
-use super::source::{ReaderSource, matches};
+use super::source::{ReaderSource, Tolerance, matches};
 use super::{Reader, Request, named};
 
 #[derive(Debug)]
@@ -99,6 +99,7 @@ impl TableProvider for Table {
         let (store_url, lister) =
             (self.location.store_url()?, Lister::new(session, &self.location)?);
         let skip_unreadable = lister.settings.skip_unreadable;
+        let max_decompressed_bytes = lister.settings.kernels.max_decompressed_bytes;
         let files = lister.files().await.map_err(|error| error.context(self.reader.name()))?;
         let work = self
             .reader
@@ -107,7 +108,11 @@ impl TableProvider for Table {
         let schema = DFSchema::try_from(self.schema())?;
         let filter =
             conjunction(work.filters).map(|filter| session.create_physical_expr(filter, &schema));
-        let source = ReaderSource::new(self.reader, filter.transpose()?, skip_unreadable);
+        let source = ReaderSource::new(
+            self.reader,
+            filter.transpose()?,
+            Tolerance { skip_unreadable, max_decompressed_bytes },
+        );
         let partitions = session.config().target_partitions().min(work.units.len()).max(1);
         let mut groups = vec![FileGroup::default(); partitions];
         for (index, unit) in work.units.into_iter().enumerate() {

@@ -32,6 +32,8 @@ mod outside;
 mod pages;
 mod promises;
 mod properties;
+#[cfg(feature = "archives")]
+mod read_archive;
 mod read_blob;
 mod read_records;
 mod released_api;

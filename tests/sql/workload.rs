@@ -43,6 +43,7 @@ const QUERIES: &[&str] = &[
     "SELECT entropy(snappy_decode(z)), encoding_id(snappy_decode(z)), snappy_decode(z) FROM t",
     "SELECT entropy_agg(snappy_decode(z)) FROM t GROUP BY id % 7",
     "SELECT sketch_text(b) FROM t",
+    "SELECT find_files(b), find_files(snappy_decode(z)) FROM t",
     "SELECT sketch_reads_agg(b, 2, 9, 16) FROM t WHERE id <> 100 GROUP BY id % 3",
     "SELECT cluster_jaccard(s, 0.3) OVER (ORDER BY id) FROM t",
     "SELECT a.id, b.id FROM t a JOIN t b ON sketch_jaccard(a.s, b.r) > 0.9 ORDER BY 1, 2",

@@ -103,6 +103,7 @@ fn server_state(config: SessionConfig) -> Result<SessionState> {
             .with_config(config)
             .with_runtime_env(bytefusion_standalone::runtime().build_arc()?)
             .build();
+    bytefusion_standalone::add_json(&mut state)?;
     state.register_udf(hosting::planned_scalar().into())?;
     Ok(state)
 }

@@ -8,6 +8,7 @@ mod file_tables;
 mod formats;
 mod grouping_sets;
 mod hints;
+mod json;
 mod places;
 mod statements;
 mod stores;
@@ -25,11 +26,12 @@ use datafusion_cli::functions::ParquetMetadataFunc;
 use tokio::runtime::{Builder, Runtime};
 
 pub use cleanup::{clean_up, cleaned_up};
+pub use datafusion_functions_json::register_all as add_json;
 use grouping_sets::OpaqueGroupingKeys;
 pub use hints::message;
 pub use statements::{HasStoreOptions, plan};
 use stores::Stores;
-use writes::AllOrNothing;
+use writes::{AllOrNothing, Blob};
 
 /// Threads for queries. Planning recurses, so each gets a deep stack, which costs memory only as it
 /// is used.
@@ -67,7 +69,10 @@ pub fn session(
         .with_analyzer_rule(Arc::new(OpaqueGroupingKeys))
         .with_physical_optimizer_rule(Arc::new(bytefusion::hosting::PageChecksums))
         .with_physical_optimizer_rule(Arc::new(AllOrNothing));
-    let ctx = SessionContext::new_with_state(state.build());
+    let mut state = state.build();
+    state.register_file_format(Arc::new(Blob::REPLACING), true)?;
+    add_json(&mut state)?;
+    let ctx = SessionContext::new_with_state(state);
     ctx.register_udtf("parquet_metadata", Arc::new(ParquetMetadataFunc {}));
     Ok(ctx)
 }

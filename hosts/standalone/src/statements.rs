@@ -14,7 +14,7 @@ use datafusion_cli::catalog::substitute_tilde;
 
 use crate::formats::Format;
 use crate::places::{is_glob, url_of, url_of_file};
-use crate::{file_tables, stores, writes};
+use crate::{file_tables, json, stores, writes};
 
 /// DataFusion copies and drops expressions by recursion, and a deeper one could exhaust the stack.
 const MAX_DEPTH: usize = 4096;
@@ -32,6 +32,7 @@ pub async fn plan(ctx: &SessionContext, mut statement: Statement) -> Result<Logi
         std::mem::forget(statement);
         return plan_err!("an expression is more than {MAX_DEPTH} operators deep");
     }
+    json::regroup_arrows(inner);
     match inner {
         Statement::CopyTo(copy) => {
             configure(ctx, std::slice::from_ref(&copy.target), &mut copy.options)?;

@@ -21,11 +21,14 @@ pub use groups::Histograms;
 pub use histogram::byte_histogram;
 pub use plane::bit_plane;
 pub use profile::entropy_profile;
+pub(crate) use signatures::{Check, Places};
 pub use signatures::{Patterns, find_signatures};
 pub use slices::{byte_find, byte_length, byte_slice};
 pub use stats::{Weights, byte_score, byte_stats};
 #[doc(hidden)]
-pub use {file_type::file_types, plane::planes, slices::slices};
+pub use {
+    file_type::Method, file_type::file_types, plane::planes, slices::positions, slices::slices,
+};
 
 use crate::device::cuda_constant;
 

@@ -11,8 +11,9 @@ use crate::column::{
 };
 use crate::{Choice, Executor, Input, Result, bytes_result_type};
 
-/// At most `count` bytes of each value from `pos` on, as the input's [`bytes_result_type`]. A
-/// BinaryView shares the input's memory. LargeBinary has no gaps between its rows, so it is a copy.
+/// At most `count` bytes of each value from `pos` on, as the input's [`bytes_result_type`]. A negative
+/// `pos` counts from the end. A BinaryView shares the input's memory. LargeBinary has no gaps between
+/// its rows, so it is a copy.
 pub fn byte_slice<'a>(
     executor: &mut Executor,
     array: &dyn Array,
@@ -31,10 +32,9 @@ pub fn slices(
 ) -> Result<Column> {
     let operand = Operand::with_choices(input, &[pos, count])?;
     let (values, rows, options) = (&operand.values, 0..operand.values.len(), executor.options());
-    pos.check("pos", 0..=i64::MAX, values)?;
     count.check("count", 0..=i64::MAX, values)?;
     let part = |row, length: u64| {
-        let start = (pos.get(row).unwrap_or(0) as u64).min(length);
+        let start = from_start(pos.get(row).unwrap_or(0), length).min(length);
         start..start + (count.get(row).unwrap_or(0) as u64).min(length - start)
     };
     let bytes = |row| part(row, values.bytes(row..row + 1) as u64);
@@ -54,6 +54,11 @@ pub fn slices(
         };
         operand.expand(slices?).map(Column::from)
     })
+}
+
+/// A negative position counts from the end, and stops at the start.
+fn from_start(position: i64, length: u64) -> u64 {
+    u64::try_from(position).unwrap_or(length.saturating_add_signed(position))
 }
 
 fn copied(parts: &Values) -> Result<ArrayRef> {
@@ -88,16 +93,29 @@ pub fn byte_find(
     array: &dyn Array,
     needles: &dyn Array,
 ) -> Result<ArrayRef> {
+    positions(executor, array, needles, Choice::All(0))
+}
+
+/// Like [`byte_find`], from a position on. A negative one counts from the end.
+pub fn positions(
+    executor: &mut Executor,
+    array: &dyn Array,
+    needles: &dyn Array,
+    from: Choice<i64>,
+) -> Result<ArrayRef> {
     let [values, each] = Values::pair(array, needles)?;
     let constant = constant(needles);
-    let column = if constant.is_some() { Operand::new(array)? } else { values.into() };
+    let column =
+        if constant.is_some() { Operand::with_choice(array, from)? } else { values.into() };
     let (values, rows) = (&column.values, 0..column.values.len());
     let mut finder = Finder::new(constant.unwrap_or_default());
     let position = |row| {
         if constant.is_none() && finder.needle() != each.get(row) {
             finder = Finder::new(each.get(row));
         }
-        Some(finder.find(values.get(row)).filter(|_| values.is_valid(row))? as i64)
+        let value = values.is_valid(row).then(|| values.get(row))?;
+        let start = from_start(from.get(row)?, value.len() as u64) as usize;
+        Some((start + finder.find(value.get(start..)?)?) as i64)
     };
     let positions: Int64Array =
         executor.without_kernel(rows.len(), values.bytes(rows.clone()), || {

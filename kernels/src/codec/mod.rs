@@ -9,6 +9,7 @@ mod format;
 pub(crate) mod gpu;
 mod resident;
 mod timing;
+mod unpacking;
 
 use arrow_array::{Array, ArrayRef};
 use arrow_buffer::NullBuffer;
@@ -16,6 +17,7 @@ use arrow_buffer::NullBuffer;
 pub use compress::check_level;
 pub use format::Format;
 pub use timing::time_kernels;
+pub use unpacking::{is_packed, unpacked};
 
 use crate::column::{Column, Operand, bytes_array, text_array};
 use crate::{Choice, Error, Executor, Input, Options, Result, bytes_result_type};

@@ -5,6 +5,7 @@ mod bytes;
 mod codec;
 mod columns;
 mod encoding;
+mod files;
 mod gpu;
 mod outside;
 mod pipeline;

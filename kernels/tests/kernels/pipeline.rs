@@ -9,7 +9,7 @@ use arrow_select::concat::concat;
 use bytefusion_kernels::encoding::{self, Encoding};
 use bytefusion_kernels::pipeline::{Column, Morsel, SizeEstimate, Source, is_plain_bytes};
 use bytefusion_kernels::snappy::{self, Format};
-use bytefusion_kernels::{Choice, Executor, Options, Result, Usage, bytes};
+use bytefusion_kernels::{Choice, Executor, Options, Result, Usage, bytes, files};
 use proptest::prelude::*;
 
 use crate::columns::*;
@@ -218,9 +218,21 @@ fn file_types_need_only_the_parts_that_are_fetched() {
         );
     }
     let found = once_decoded(&values, |executor, column, _| {
-        bytes::file_types(executor, column.into()).map(Column::from)
+        bytes::file_types(executor, column.into(), bytes::Method::Signature).map(Column::from)
     });
     assert_same(&found, bytes::file_type(&mut on_cpu(), &binary(&values)), &values);
+}
+
+#[test]
+fn files_are_found_in_values_that_only_the_device_has() {
+    let values = crate::files::carving::samples()
+        .into_iter()
+        .flat_map(|sample| [[&b"before"[..], &sample.bytes].concat(), vec![1; 500]]);
+    let values: Vec<_> = values.collect();
+    let found = once_decoded(&values, |executor, column, _| {
+        files::find_files(executor, column.into()).map(Column::from)
+    });
+    assert_same(&found, files::find_files(&mut on_cpu(), (&binary(&values)).into()), &values);
 }
 
 proptest! {

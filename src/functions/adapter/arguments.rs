@@ -201,6 +201,15 @@ impl<'a> Arguments<'a> {
 
     /// A name that may differ by row. It is not read where the first argument is NULL.
     pub fn names<T: FromStr<Err = Error> + Copy>(&self, index: usize) -> Result<PerRow<T>> {
+        self.names_or(index, Err)
+    }
+
+    /// The same, where `unknown` decides about a row whose own name is not known.
+    pub fn names_or<T: FromStr<Err = Error> + Copy>(
+        &self,
+        index: usize,
+        unknown: fn(Error) -> Result<Option<T>>,
+    ) -> Result<PerRow<T>> {
         let Some(ColumnarValue::Array(names)) = self.values.get(index) else {
             return self.constants.name(index).map(PerRow::All);
         };
@@ -208,7 +217,7 @@ impl<'a> Arguments<'a> {
         let mut parsed = HashMap::new();
         self.beside_values(names.as_string_view(), |name| {
             if !parsed.contains_key(name) {
-                parsed.insert(name, name.parse::<T>()?);
+                parsed.insert(name, name.parse::<T>().map(Some).or_else(unknown)?);
             }
             Ok(parsed[name])
         })
@@ -218,11 +227,11 @@ impl<'a> Arguments<'a> {
     pub fn beside_values<I, T>(
         &self,
         items: impl IntoIterator<Item = Option<I>>,
-        mut read: impl FnMut(I) -> Result<T>,
+        mut read: impl FnMut(I) -> Result<Option<T>>,
     ) -> Result<PerRow<T>> {
         let has_value = |row| self.first.nulls().is_none_or(|nulls| nulls.is_valid(row));
         let each = |(row, item): (_, Option<I>)| {
-            item.filter(|_| has_value(row)).map(&mut read).transpose()
+            item.filter(|_| has_value(row)).map_or(Ok(None), &mut read)
         };
         items.into_iter().enumerate().map(each).collect::<Result<_>>().map(PerRow::Each)
     }

@@ -12,7 +12,10 @@ pub(crate) static BYTE_SLICE: Scalar = Scalar {
             bytes are copied, except from LargeBinary, which cannot share them.",
         parameters: &[
             Parameter::VALUE,
-            Parameter::integer("pos", "Counted from 0. It may differ per row."),
+            Parameter::integer(
+                "pos",
+                "Counted from 0, or from the end if it is negative. It may differ per row.",
+            ),
             Parameter {
                 name: "count",
                 takes: Takes::Integer { optional: true },

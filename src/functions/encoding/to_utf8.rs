@@ -1,5 +1,5 @@
 use bytefusion_kernels::encoding::{self, Encoding, Source};
-use bytefusion_kernels::{Result, is_bytes};
+use bytefusion_kernels::{Error, Result, is_bytes};
 use datafusion::arrow::datatypes::DataType;
 
 use crate::functions::adapter::{
@@ -29,7 +29,7 @@ pub(crate) static TO_UTF8: Scalar = Scalar {
     properties: Properties { can_fail: false, growth: 3, needs_pipeline: true, ..Properties::ANY },
     plan,
     run: |executor, arguments| {
-        encoding::text(executor, arguments.input(), (&sources(arguments)?).into(), false)
+        encoding::text(executor, arguments.input(), (&sources(arguments, Err)?).into(), false)
     },
 };
 
@@ -37,7 +37,7 @@ pub(crate) static TRY_TO_UTF8: Scalar = Scalar {
     definition: Definition {
         name: "try_to_utf8",
         family: super::FAMILY,
-        description: "Like `to_utf8`, but NULL if any sequence is bad.",
+        description: "Like `to_utf8`, but NULL if any sequence is bad, or if the row's encoding is unknown.",
         parameters: PARAMETERS,
         runs: Runs::OnEitherDevice,
         example: "SELECT try_to_utf8(x'636166e9', 'latin1') AS good, try_to_utf8(x'636166e9', 'utf-8') AS bad;",
@@ -45,7 +45,12 @@ pub(crate) static TRY_TO_UTF8: Scalar = Scalar {
     properties: TO_UTF8.properties,
     plan,
     run: |executor, arguments| {
-        encoding::text(executor, arguments.input(), (&sources(arguments)?).into(), true)
+        encoding::text(
+            executor,
+            arguments.input(),
+            (&sources(arguments, |_| Ok(None))?).into(),
+            true,
+        )
     },
 };
 
@@ -61,13 +66,18 @@ fn plan(types: &[DataType], constants: &Constants) -> Result<DataType> {
     Ok(DataType::Utf8View)
 }
 
-/// Like [`Arguments::names`], for ids too.
-fn sources(arguments: &Arguments) -> Result<PerRow<Source>> {
+/// Like [`Arguments::names`], for ids too. `unknown` decides about a row whose own is not known.
+fn sources(
+    arguments: &Arguments,
+    unknown: fn(Error) -> Result<Option<Source>>,
+) -> Result<PerRow<Source>> {
     if !arguments.is_integer(1) {
-        return arguments.names(1);
+        return arguments.names_or(1, unknown);
     }
     match arguments.integers(1)? {
         PerRow::All(id) => by_id(id).map(PerRow::All),
-        PerRow::Each(ids) => arguments.beside_values(ids, by_id),
+        PerRow::Each(ids) => {
+            arguments.beside_values(ids, |id| by_id(id).map(Some).or_else(unknown))
+        }
     }
 }

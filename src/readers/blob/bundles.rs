@@ -100,7 +100,7 @@ async fn read_bundle(scan: Scan, files: Vec<File>) -> Result<RecordBatch> {
                 files.push(file);
                 contents.push(content);
             }
-            Err(error) if scan.skip_unreadable => {
+            Err(error) if scan.tolerance.skip_unreadable => {
                 log::warn!("skipping '{}': {error}", file.filename)
             }
             Err(error) => return exec_err!("{NAME}: cannot read '{}': {error}", file.filename),

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use ballista_core::serde::BallistaPhysicalExtensionCodec;
-use bytefusion::hosting::{self, File, ReaderScan, Unit};
+use bytefusion::hosting::{self, File, ReaderScan, Tolerance, Unit};
 use chrono::DateTime;
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::internal_datafusion_err;
@@ -37,6 +37,8 @@ struct Scan {
     filter: Option<PhysicalExprNode>,
     #[prost(bool, tag = "3")]
     skip_unreadable: bool,
+    #[prost(uint64, tag = "6")]
+    max_decompressed_bytes: u64,
     /// Without its files.
     #[prost(message, required, tag = "4")]
     config: FileScanExecConf,
@@ -102,8 +104,7 @@ impl PhysicalExtensionCodec for PhysicalCodec {
         let source = node.downcast_ref().map(DataSourceExec::data_source);
         let config = source.and_then(|source| source.downcast_ref::<FileScanConfig>());
         let scan = config.and_then(|config| ReaderScan::of(config.file_source.as_ref()));
-        let Some((config, ReaderScan { reader, filter, skip_unreadable })) = config.zip(scan)
-        else {
+        let Some((config, ReaderScan { reader, filter, tolerance })) = config.zip(scan) else {
             return self.ballista.try_encode(node, bytes, converter);
         };
         let filter =
@@ -112,7 +113,11 @@ impl PhysicalExtensionCodec for PhysicalCodec {
         let mut config = serialize_file_scan_config(config, self, converter)?;
         config.file_groups.clear();
         bytes.push(SCAN_MARK);
-        bytes.extend(Scan { reader, filter, skip_unreadable, config, partitions }.encode_to_vec());
+        let Tolerance { skip_unreadable, max_decompressed_bytes } = tolerance;
+        bytes.extend(
+            Scan { reader, filter, skip_unreadable, max_decompressed_bytes, config, partitions }
+                .encode_to_vec(),
+        );
         Ok(())
     }
 
@@ -126,13 +131,14 @@ impl PhysicalExtensionCodec for PhysicalCodec {
         let [SCAN_MARK, bytes @ ..] = bytes else {
             return self.ballista.try_decode(bytes, inputs, task, converter);
         };
-        let Scan { reader, filter, skip_unreadable, config, partitions } = decoded(bytes)?;
+        let Scan { reader, filter, skip_unreadable, max_decompressed_bytes, config, partitions } =
+            decoded(bytes)?;
+        let tolerance = Tolerance { skip_unreadable, max_decompressed_bytes };
         let ctx = PhysicalPlanDecodeContext::new(task, self);
         let schema =
             Arc::clone(FileScanConfig::parse_table_schema_from_proto(&config)?.table_schema());
         let filter = filter.map(|filter| converter.proto_to_physical_expr(&filter, &schema, &ctx));
-        let source =
-            ReaderScan { reader, filter: filter.transpose()?, skip_unreadable }.source()?;
+        let source = ReaderScan { reader, filter: filter.transpose()?, tolerance }.source()?;
         let mut config = parse_protobuf_file_scan_config(&config, &ctx, converter, source)?;
         config.file_groups =
             partitions.into_iter().map(Partition::into_group).collect::<Result<_>>()?;

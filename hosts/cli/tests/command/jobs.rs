@@ -34,25 +34,61 @@ fn the_folder_jobs_find_how_the_unknown_files_were_made() {
     let outcome = run(&["--format", "csv", "-f", "sql/triage_folder.sql"]);
     let expected = "\
 filename,type,entropy,chi_square,verdict,profile
-1.bin,application/octet-stream,4.49,103657.0,text,▅▅▅▅▅▅▅▅▅▅▅▅▅▅▅▅
+1.bin,text/plain,4.49,103657.0,text,▅▅▅▅▅▅▅▅▅▅▅▅▅▅▅▅
 2.bin,application/octet-stream,7.98,268.0,encrypted?,████████████████
 3.bin,application/gzip,7.96,440.0,packed,████████████████
 4.bin,application/octet-stream,5.77,267431.0,other,▅▅▅▅▁▁▁▅▂▁▄█████
 5.bin,application/octet-stream,7.04,635.0,other,▅▅▅▅▅▅▅▅▅▅▅▅▅▅▅▅
+6.bin,application/gzip,7.72,310.0,packed,▆▆▆▆▆▆▆▆▆▆▆▆▆▆▆▆
 filename,bit,score,text
 5.bin,0,0.87,\"Meet at the old harbour at nine, and bring the second key.\"
+filename,pos,length,type
+4.bin,6044,596,image/png
+4.bin,8640,4318,application/gzip
+member,type,pos,url
+etc/settings.json,application/json,0,https://example.com/latest
+lib/table,application/octet-stream,4,http://example.org/report
+every
+6h
 ";
     assert_eq!(outcome.stdout.replace("sql/unknown/", ""), expected, "{outcome:?}");
 
     let outcome = run(&["--format", "csv", "-f", "sql/carve.sql"]);
     let expected = "\
 count
-2
-filename,pos,type,bytes
-4.bin,6044,image/png,596
-4.bin,8640,application/gzip,4318
+4
+count
+3
+filename,type,size
+3.bin/0.gzip,application/gzip,8686
+4.bin/6044.png,image/png,596
+4.bin/8640.gzip,application/gzip,4318
+6.bin/0.gzip,application/gzip,842
+6.bin/0/etc/settings.json,application/json,65
+6.bin/0/lib/table,application/octet-stream,53
+6.bin/0/logo,image/png,596
 ";
-    assert_eq!(outcome.stdout.replace("sql/unknown/", ""), expected, "{outcome:?}");
+    assert_eq!(outcome.stdout.replace("target/carved/", ""), expected, "{outcome:?}");
+}
+
+#[test]
+fn the_csv_job_converts_each_file_from_its_own_encoding() {
+    let outcome = run(&["--format", "csv", "-f", "sql/convert_csv.sql"]);
+    let expected = "\
+count
+3
+name,encoding,converted
+kazan.csv,utf-16le,true
+osaka.csv,shift_jis,true
+paris.csv,windows-1252,true
+id,note
+1,Livraison prévue à la fin de l'été
+2,Le reçu a été envoyé à l'hôtel
+3,ご注文ありがとうございます
+4,商品は明日発送の予定です
+5,Спасибо за заказ
+";
+    assert_eq!(outcome.stdout, expected, "{outcome:?}");
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! The `bytefusion` command, as a shell runs it.
 
+mod blobs;
 mod clients;
 mod grouping;
 mod jobs;

@@ -22,22 +22,27 @@ use object_store::{ObjectMeta, ObjectStore};
 use url::Url;
 
 use super::earlier::Earlier;
-use super::{guarded, parquet};
+use super::{blob, guarded, parquet};
 
 pub(crate) fn planned(plan: LogicalPlan) -> Result<LogicalPlan> {
     let wrap = |node| {
         let LogicalPlan::Copy(mut copy) = node else { return Ok(Transformed::no(node)) };
         let overwrite = copy.options.remove("format.overwrite").map(|text| text.to_lowercase());
-        let earlier = match overwrite.as_deref() {
+        let mut earlier = match overwrite.as_deref() {
             None => Earlier::WarnedOf,
             Some("true") => Earlier::Removed,
             Some("false") => Earlier::Kept,
             Some(other) => return plan_err!("overwrite must be true or false, not '{other}'"),
         };
+        let is_blob = copy.file_type.get_ext() == blob::FORMAT;
+        if is_blob {
+            copy.options.extend(overwrite.map(|text| ("format.overwrite".into(), text)));
+            earlier = Earlier::Overwritten;
+        }
         // DataFusion takes a name without an ending, such as a pipe's, for a folder.
         let local = Url::parse(&copy.output_url).ok().filter(|url| url.scheme() == "file");
         let found = local.and_then(|url| url.to_file_path().ok()?.metadata().ok());
-        if found.is_some_and(|found| !found.is_dir()) && copy.partition_by.is_empty() {
+        if found.is_some_and(|found| !found.is_dir()) && copy.partition_by.is_empty() && !is_blob {
             copy.options.insert("single_file_output".into(), "true".into());
         }
         copy.input = parquet::with_plain_dictionaries(copy.input)?;

@@ -89,7 +89,7 @@ pub(super) fn remove_empty_partitions(deleted: &object_store::path::Path) {
     let _ = path.ancestors().skip(1).take_while(is_partition).try_for_each(fs::remove_dir);
 }
 
-fn path_of(location: &object_store::path::Path) -> PathBuf {
+pub(super) fn path_of(location: &object_store::path::Path) -> PathBuf {
     Path::new("/").join(location.as_ref())
 }
 

@@ -15,6 +15,8 @@ pub(super) enum Earlier {
     Kept,
     WarnedOf,
     Removed,
+    /// The rows name their files, which take the place of any that have those names.
+    Overwritten,
 }
 
 impl Earlier {
@@ -27,7 +29,7 @@ impl Earlier {
         let folder = &config.table_paths[0];
         let is_one_file = config.table_partition_cols.is_empty()
             && config.file_output_mode.single_file_output(folder);
-        if is_one_file || self == Self::Kept {
+        if is_one_file || matches!(self, Self::Kept | Self::Overwritten) {
             return Ok(Vec::new());
         }
         let files = data_files(store, folder.prefix(), self == Self::WarnedOf).await;

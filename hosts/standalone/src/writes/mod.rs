@@ -3,9 +3,11 @@
 //! When a query fails, DataFusion's writers take that for the end of their rows, and finish files
 //! that look complete. Here they write to a store that holds each file's last step back.
 
+mod blob;
 mod copy;
 mod disk;
 mod earlier;
+mod names;
 mod parquet;
 mod partitions;
 mod staged;
@@ -33,6 +35,7 @@ use object_store::ObjectStore;
 use tokio::sync::oneshot;
 use url::Url;
 
+pub(crate) use blob::Blob;
 pub(crate) use copy::planned;
 use earlier::Earlier;
 use staged::{Place, Staged};
@@ -109,7 +112,7 @@ impl DataSink for Sink {
         mut rows: SendableRecordBatchStream,
         task: &Arc<TaskContext>,
     ) -> Result<u64> {
-        let staged = Arc::new(Staged::default());
+        let staged = Arc::new(Staged::new(self.earlier != Earlier::Overwritten));
         if let Some(config) = &self.config {
             let store = task.runtime_env().object_store(&config.object_store_url)?;
             let earlier = self.earlier.settle(store.as_ref(), config).await?;

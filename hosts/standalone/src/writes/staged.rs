@@ -55,6 +55,8 @@ pub(super) struct Staged {
     /// Why the store first refused an upload, which DataFusion's writers do not always pass on.
     refusal: Mutex<Option<Error>>,
     replaced: Mutex<Option<(Place, Vec<Path>)>>,
+    /// Whether, where there are several, none takes the place of an older one.
+    has_new_names: bool,
 }
 
 #[derive(Debug)]
@@ -72,6 +74,10 @@ enum Content {
 }
 
 impl Staged {
+    pub fn new(has_new_names: bool) -> Self {
+        Self { has_new_names, ..Self::default() }
+    }
+
     pub fn in_front_of(self: &Arc<Self>, place: Place) -> Arc<dyn ObjectStore> {
         Arc::new(Store { real: place.store, is_local: place.is_local, staged: Arc::clone(self) })
     }
@@ -104,8 +110,9 @@ impl Staged {
                 }
             }
         }
-        // Where there are several, their names are new, so no older file is lost by this.
         if published.len() < files.len() {
+            // One that may have replaced another stays, or both would be lost.
+            published.retain(|_| self.has_new_names);
             let undo = |undone: Result<()>, file: &File| {
                 undone.unwrap_or_else(|error| log::warn!("cannot remove '{}': {error}", file.path))
             };

@@ -1,9 +1,12 @@
 //! Names a format by the signatures of the `file-format` crate. Those are fixed bytes in fixed
 //! places, so the formats that need a little parsing are recognized here.
 
+#[cfg(feature = "magic")]
+mod magic;
 mod starts;
 
 use std::ops::Range;
+use std::str::FromStr;
 
 use arrow_array::{Array, ArrayRef};
 use arrow_schema::DataType;
@@ -11,6 +14,7 @@ use file_format::FileFormat;
 use memchr::memmem;
 
 use crate::column::{Column, Operand, text_array};
+use crate::names::choose;
 use crate::{Error, Executor, Input, Result};
 
 /// As much of a script's first line as Linux reads.
@@ -29,11 +33,46 @@ const WINDOWS: [Range<usize>; 5] = [0..336, 1080..1084, 32752..32774, 34817..348
 /// Each value's MIME type from its leading bytes, as Utf8. It is `application/octet-stream` for a
 /// value that is empty or unknown.
 pub fn file_type(executor: &mut Executor, array: &dyn Array) -> Result<ArrayRef> {
-    file_types(executor, array.into())
+    by_signatures(executor, array.into())
 }
 
-/// Like [`file_type`]. Of a column on the GPU, it fetches only what it reads.
-pub fn file_types(executor: &mut Executor, input: Input) -> Result<ArrayRef> {
+/// How a type is told.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Method {
+    /// As [`file_type`] does.
+    Signature,
+    /// By the rules of the program `file`.
+    #[cfg(feature = "magic")]
+    Magic,
+}
+
+impl FromStr for Method {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        #[cfg(feature = "magic")]
+        let magic = Some(Self::Magic);
+        #[cfg(not(feature = "magic"))]
+        let magic = None;
+        let method =
+            choose("method", name, &[("signature", Some(Self::Signature)), ("magic", magic)])?;
+        method.ok_or_else(|| {
+            Error::Argument("the method 'magic' needs the cargo feature magic".into())
+        })
+    }
+}
+
+/// Each value's MIME type, as Utf8.
+pub fn file_types(executor: &mut Executor, input: Input, method: Method) -> Result<ArrayRef> {
+    match method {
+        Method::Signature => by_signatures(executor, input),
+        #[cfg(feature = "magic")]
+        Method::Magic => magic::by_rules(executor, input.array()?),
+    }
+}
+
+/// Of a column on the GPU, it fetches only what it reads.
+fn by_signatures(executor: &mut Executor, input: Input) -> Result<ArrayRef> {
     let operand = Operand::new(input)?;
     let (values, rows) = (&operand.values, 0..operand.values.len());
     let formats = executor.without_kernel(rows.len(), values.bytes(rows.clone()), || {

@@ -5,7 +5,7 @@ use file_format::FileFormat::{self, *};
 /// What must hold as well, where a magic number is so short that random bytes would be full of it.
 /// signatures.cu repeats this.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Check {
+pub(crate) enum Check {
     Nothing,
     /// The reserved flags are clear.
     Gzip,

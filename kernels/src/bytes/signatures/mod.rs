@@ -14,6 +14,7 @@ use arrow_array::{ArrayRef, Int64Array, StringArray, StructArray};
 use arrow_buffer::OffsetBuffer;
 use arrow_schema::{DataType, Field};
 
+pub(crate) use dictionary::Check;
 pub use patterns::Patterns;
 use patterns::Size;
 
@@ -40,20 +41,18 @@ pub fn find_signatures<'a>(
     patterns: &Patterns,
 ) -> Result<ArrayRef> {
     let column = Operand::new(input)?;
-    let (starts, options) = (column.values.offsets(), executor.options());
-    let mut job = Search { patterns, starts, options, size: Size::default(), places: Vec::new() };
-    executor.run_on(&mut job, &column)?;
-
-    let (mut rest, mut places) = (&job.places[..], Vec::with_capacity(starts.len()));
-    for end in &starts[1..] {
-        let count = rest.iter().take_while(|&place| place >> INDEX_BITS < *end).count();
-        places.extend(rest.split_off(..count));
-    }
-    let sizes: Vec<_> = places.iter().map(|places| size_of_places(patterns, places)).collect();
+    let (places, options) = (Places::find(executor, &column, patterns)?, executor.options());
+    let size_of = |value| {
+        let mut size = Size::default();
+        places.of(value).for_each(|(_, longest)| size += patterns.all[longest].size);
+        size
+    };
+    let sizes: Vec<_> = (0..column.values.len()).map(size_of).collect();
     let total = |part: fn(&Size) -> u64| column.total(|value| part(&sizes[value]));
     check(options, total(|size| size.matches), total(|size| size.name_bytes))?;
 
-    let matches = matches(patterns, places.into_iter().zip(starts), job.size)?;
+    let matches =
+        matches(patterns, (0..sizes.len()).flat_map(|value| places.of(value)), places.size)?;
     let lengths = sizes.iter().map(|size| size.matches as usize);
     column.expand(list_array(matches, lengths, column.values.nulls().cloned())?)
 }
@@ -62,10 +61,36 @@ fn longest(place: Place) -> usize {
     (place % (1 << INDEX_BITS)) as usize
 }
 
-fn size_of_places(patterns: &Patterns, places: &[Place]) -> Size {
-    let mut size = Size::default();
-    places.iter().for_each(|&place| size += patterns.all[longest(place)].size);
-    size
+/// Where patterns start in each value of a column.
+pub(crate) struct Places<'a> {
+    all: Vec<Place>,
+    size: Size,
+    /// Where each value starts among the bytes, and among the places.
+    starts: &'a [u64],
+    firsts: Vec<usize>,
+}
+
+impl<'a> Places<'a> {
+    pub fn find(executor: &mut Executor, column: &'a Operand, patterns: &Patterns) -> Result<Self> {
+        let (starts, options) = (column.values.offsets(), executor.options());
+        let mut job =
+            Search { patterns, starts, options, size: Size::default(), places: Vec::new() };
+        executor.run_on(&mut job, column)?;
+        let (all, mut first) = (job.places, 0);
+        let first_from = |start: &u64| {
+            first += all[first..].iter().take_while(|&place| place >> INDEX_BITS < *start).count();
+            first
+        };
+        Ok(Self { firsts: starts.iter().map(first_from).collect(), all, size: job.size, starts })
+    }
+
+    /// The positions in a value, ascending, each with the index of the longest pattern there.
+    pub fn of(&self, value: usize) -> impl Iterator<Item = (usize, usize)> + Clone {
+        let places = self.all[self.firsts[value]..self.firsts[value + 1]].iter();
+        places.map(move |&place| {
+            (((place >> INDEX_BITS) - self.starts[value]) as usize, longest(place))
+        })
+    }
 }
 
 fn check(options: Options, matches: u64, name_bytes: u64) -> Result<()> {
@@ -74,24 +99,22 @@ fn check(options: Options, matches: u64, name_bytes: u64) -> Result<()> {
     list_items(matches)
 }
 
-/// The structs for the places of each row, given where it starts.
-fn matches<'a>(
+/// The structs for all places.
+fn matches(
     patterns: &Patterns,
-    rows: impl Iterator<Item = (&'a [Place], &'a u64)>,
+    places: impl Iterator<Item = (usize, usize)>,
     size: Size,
 ) -> Result<StructArray> {
     let mut positions = reserved(size.matches as usize)?;
     let mut ends = reserved(size.matches as usize + 1)?;
     let (mut names, mut here) = (reserved::<u8>(size.name_bytes as usize)?, Vec::new());
     ends.push(0);
-    for (places, start) in rows {
-        for &place in places {
-            here.extend(patterns.with_shorter(longest(place)));
-            while let Some(pattern) = here.pop() {
-                positions.push(((place >> INDEX_BITS) - start) as i64);
-                names.extend_from_slice(pattern.name.as_bytes());
-                ends.push(names.len() as i32);
-            }
+    for (position, longest) in places {
+        here.extend(patterns.with_shorter(longest));
+        while let Some(pattern) = here.pop() {
+            positions.push(position as i64);
+            names.extend_from_slice(pattern.name.as_bytes());
+            ends.push(names.len() as i32);
         }
     }
     let names = StringArray::try_new(OffsetBuffer::new(ends.into()), names.into(), None)?;
@@ -120,10 +143,7 @@ impl Job<1> for Search<'_> {
     const MODULE: &'static Module = &gpu::MODULE;
 
     fn name(&self) -> &'static str {
-        match std::ptr::eq(self.patterns, Patterns::built_in()) {
-            true => "find_signatures",
-            false => "find_signatures with patterns",
-        }
+        self.patterns.job
     }
 
     fn on_cpu(&mut self, [values]: [&Values; 1], rows: Range<usize>) -> Result<()> {

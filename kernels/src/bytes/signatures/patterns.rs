@@ -17,6 +17,8 @@ const MAX_PATTERN_BYTES: usize = 256;
 /// ready, so keep it for the next call.
 #[derive(Debug)]
 pub struct Patterns {
+    /// Under this name `auto` keeps the time that a search takes.
+    pub(super) job: &'static str,
     /// Distinct and in order, so each comes after those that it starts with.
     pub(super) all: Vec<Pattern>,
     automaton: OnceLock<AhoCorasick>,
@@ -59,6 +61,7 @@ impl Patterns {
         static BUILT_IN: LazyLock<Patterns> = LazyLock::new(|| {
             let signatures = SIGNATURES.iter();
             Patterns::of(
+                "find_signatures",
                 signatures
                     .map(|(magic, check, format)| (*magic, *check, format.media_type().into())),
             )
@@ -89,11 +92,15 @@ impl Patterns {
             }
         }
         Ok(Self::of(
+            "find_signatures with patterns",
             patterns.iter(0..patterns.len()).map(|bytes| (bytes, Check::Nothing, hex(bytes))),
         ))
     }
 
-    fn of<'a>(patterns: impl Iterator<Item = (&'a [u8], Check, String)>) -> Self {
+    pub(crate) fn of<'a>(
+        job: &'static str,
+        patterns: impl Iterator<Item = (&'a [u8], Check, String)>,
+    ) -> Self {
         let mut sorted: Vec<_> = patterns.collect();
         sorted.sort_unstable();
         sorted.dedup();
@@ -110,7 +117,7 @@ impl Patterns {
             };
             all.push(Pattern { bytes: bytes.into(), check, name, shorter, size });
         }
-        Self { all, automaton: OnceLock::new(), table: OnceLock::new() }
+        Self { job, all, automaton: OnceLock::new(), table: OnceLock::new() }
     }
 
     /// The pattern at `longest`, and those that it starts with, from the longest down.

@@ -1,0 +1,2 @@
+pub mod carving;
+mod strings;
