@@ -64,6 +64,7 @@ sanitize() {
   local started=${#runs[@]}
   under kernels "${all[@]}" -- reach_every_kernel
   under kernels memcheck -- codec::round_trips::long_values codec::round_trips::values_of
+  under sql memcheck initcheck -- cache::a_hit
   under sql "${all[@]}" -- pages::structs::a_field_is_null
   finish "$started"
   grep -E '^(test result|=====)' logs/*

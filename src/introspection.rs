@@ -1,4 +1,4 @@
-//! `bytefusion_devices()`, `bytefusion_stats()` and `encodings()`.
+//! `bytefusion_devices()`, `bytefusion_stats()`, `bytefusion_cache()` and `encodings()`.
 
 use std::sync::Arc;
 use std::thread::available_parallelism;
@@ -21,8 +21,8 @@ use datafusion::physical_plan::ExecutionPlan;
 use crate::NamedTableFunction;
 use crate::session::SessionOptions;
 
-pub(crate) fn all() -> [NamedTableFunction; 3] {
-    [DEVICES, STATS, ENCODINGS].map(|report| (report.name, Arc::new(report) as _))
+pub(crate) fn all() -> [NamedTableFunction; 4] {
+    [DEVICES, STATS, CACHE, ENCODINGS].map(|report| (report.name, Arc::new(report) as _))
 }
 
 const DEVICES: Report = Report {
@@ -45,7 +45,7 @@ struct DeviceRow {
     detail: String,
 }
 
-fn devices(session: &SessionOptions) -> Vec<ArrayRef> {
+fn devices(session: &SessionOptions, _: &dyn Session) -> Vec<ArrayRef> {
     let mut rows = vec![DeviceRow {
         device: "cpu",
         name: Some(std::env::consts::ARCH.into()),
@@ -98,7 +98,7 @@ const STATS: Report = Report {
     read: stats,
 };
 
-fn stats(session: &SessionOptions) -> Vec<ArrayRef> {
+fn stats(session: &SessionOptions, _: &dyn Session) -> Vec<ArrayRef> {
     let totals = session.stats.totals();
     let count = |field: fn(&Usage) -> u64| -> ArrayRef {
         Arc::new(Int64Array::from_iter_values(
@@ -119,6 +119,18 @@ fn stats(session: &SessionOptions) -> Vec<ArrayRef> {
     ]
 }
 
+const CACHE: Report = Report {
+    name: "bytefusion_cache",
+    columns: &[
+        ("source", || DataType::Utf8),
+        ("column", || DataType::Utf8),
+        ("rows", || DataType::Int64),
+        ("bytes", || DataType::Int64),
+        ("hits", || DataType::Int64),
+    ],
+    read: |options, session| crate::cache::listing(&options.cache, session),
+};
+
 const ENCODINGS: Report = Report {
     name: "encodings",
     columns: &[
@@ -129,7 +141,7 @@ const ENCODINGS: Report = Report {
     read: encodings,
 };
 
-fn encodings(_: &SessionOptions) -> Vec<ArrayRef> {
+fn encodings(_: &SessionOptions, _: &dyn Session) -> Vec<ArrayRef> {
     let mut aliases = ListBuilder::new(StringBuilder::new());
     aliases.extend(Encoding::all().map(|encoding| Some(encoding.aliases().map(Some))));
     vec![
@@ -147,7 +159,7 @@ type Column = (&'static str, fn() -> DataType);
 struct Report {
     name: &'static str,
     columns: &'static [Column],
-    read: fn(&SessionOptions) -> Vec<ArrayRef>,
+    read: fn(&SessionOptions, &dyn Session) -> Vec<ArrayRef>,
 }
 
 impl TableFunctionImpl for Report {
@@ -177,7 +189,7 @@ impl TableProvider for Report {
         _filters: &[Expr],
         _limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let columns = (self.read)(&SessionOptions::of(session.config_options())?);
+        let columns = (self.read)(&SessionOptions::of(session.config_options())?, session);
         let batch = RecordBatch::try_new(self.schema(), columns)?;
         Ok(MemorySourceConfig::try_new_exec(&[vec![batch]], self.schema(), projection.cloned())?)
     }

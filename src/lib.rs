@@ -21,6 +21,7 @@ pub mod hosting;
 
 mod batch_bytes;
 mod blocking;
+mod cache;
 mod dictionaries;
 mod introspection;
 #[cfg_attr(not(feature = "parquet"), path = "pages/absent.rs")]

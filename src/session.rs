@@ -9,6 +9,7 @@ use datafusion::prelude::SessionConfig;
 
 use crate::Settings;
 use crate::blocking::off_the_runtime;
+use crate::cache::Cache;
 use crate::stats::Stats;
 
 /// On less input, the slowest function takes under a tenth of a second.
@@ -20,19 +21,27 @@ const LONG_CALL_BYTES: usize = 4 << 20;
 pub(crate) struct SessionOptions {
     pub settings: Settings,
     pub stats: Arc<Stats>,
+    pub cache: Arc<Cache>,
     /// In a cluster's executor, which knows its own machine better than a job does.
     pub environment_wins: bool,
 }
 
 impl SessionOptions {
     pub fn new(settings: Settings) -> Self {
-        Self { settings, stats: Arc::default(), environment_wins: false }
+        let (stats, cache) = <(_, Arc<Cache>)>::default();
+        cache.resize(settings.device_cache);
+        Self { settings, stats, cache, environment_wins: false }
+    }
+
+    fn change(&mut self, settings: Settings) {
+        self.cache.resize(settings.device_cache);
+        self.settings = settings;
     }
 
     pub fn install(config: &mut SessionConfig, settings: Settings) {
         let extensions = &mut config.options_mut().extensions;
         match extensions.get_mut::<Self>() {
-            Some(installed) => installed.settings = settings,
+            Some(installed) => installed.change(settings),
             None => extensions.insert(Self::new(settings)),
         }
     }
@@ -109,10 +118,9 @@ impl ExtensionOptions for SessionOptions {
     }
 
     fn set(&mut self, key: &str, value: &str) -> Result<()> {
-        self.settings.set(key, value)?;
-        if self.environment_wins {
-            self.settings = self.settings.clone().with_environment()?;
-        }
+        let mut settings = self.settings.clone();
+        settings.set(key, value)?;
+        self.change(if self.environment_wins { settings.with_environment()? } else { settings });
         Ok(())
     }
 

@@ -18,6 +18,7 @@ use datafusion::error::Result;
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Settings {
     pub(crate) kernels: Options,
+    pub(crate) device_cache: u64,
     pub(crate) skip_unreadable: bool,
     pub(crate) follow_links: bool,
     fusion: bool,
@@ -31,6 +32,7 @@ impl Default for Settings {
     fn default() -> Self {
         Self {
             kernels: Options::default(),
+            device_cache: 0,
             skip_unreadable: false,
             follow_links: true,
             fusion: true,
@@ -76,6 +78,12 @@ impl Settings {
     /// The most GPU memory for working buffers. The default is half of what is free.
     pub fn with_device_memory(mut self, bytes: u64) -> Self {
         self.kernels.device_memory = Some(bytes);
+        self
+    }
+
+    /// The GPU memory in which the session keeps columns between queries. By default it has none.
+    pub fn with_device_cache(mut self, bytes: u64) -> Self {
+        self.device_cache = bytes;
         self
     }
 
@@ -132,6 +140,10 @@ impl Settings {
         self.fusion && self.optimizer_rules
     }
 
+    pub(crate) fn caches(&self) -> bool {
+        self.device_cache > 0 && self.kernels.device != Device::Cpu
+    }
+
     pub(crate) fn set(&mut self, name: &str, value: &str) -> Result<()> {
         let Some(setting) = SETTINGS.iter().find(|known| known.name.eq_ignore_ascii_case(name))
         else {
@@ -162,7 +174,7 @@ struct Setting {
     set: fn(&mut Settings, &str) -> Result<(), String>,
 }
 
-const SETTINGS: [Setting; 9] = [
+const SETTINGS: [Setting; 10] = [
     Setting {
         name: "device",
         description: "`auto` uses the GPU where it is faster, and the CPU when there is none or it \
@@ -193,6 +205,13 @@ const SETTINGS: [Setting; 9] = [
             settings.kernels.device_memory = chosen.then(|| parse_size(value)).transpose()?;
             Ok(())
         },
+    },
+    Setting {
+        name: "device_cache",
+        description: "The GPU memory in which the session keeps columns between queries, such as \
+            `40g`. It comes on top of `device_memory`, and needs `fusion`.",
+        get: |settings| format_size(settings.device_cache),
+        set: |settings, value| parse_size(value).map(|size| settings.device_cache = size),
     },
     Setting {
         name: "skip_unreadable",

@@ -13,10 +13,11 @@ use datafusion::parquet::arrow::ArrowWriter;
 use datafusion::parquet::basic::Compression;
 use datafusion::parquet::file::properties::WriterProperties;
 use datafusion::prelude::SessionContext;
+use tempfile::TempDir;
 
 use crate::measure::{RUNS, Session, median};
 use crate::tables::{Corpus, Rows, partition_bytes, random};
-use crate::{KIB, cores, legacy};
+use crate::{KIB, cache, cores, legacy};
 
 const MEAN_ROW_BYTES: usize = 4 * KIB;
 
@@ -113,6 +114,39 @@ fn write(
     Ok(bytes)
 }
 
+/// A session over a file for each core, each under this many names, and the size of all `body`.
+async fn table(codec: Compression, copies: usize) -> Result<(TempDir, Session, usize)> {
+    let (folder, corpus, (texts, _)) = (tempfile::tempdir()?, Corpus::text()?, legacy::texts()?);
+    let write = |number: usize| {
+        let path = |copy: usize| folder.path().join(format!("{copy}-{number}.parquet"));
+        let bytes = write(&path(0), number, codec, &corpus, &texts)?;
+        (1..copies).try_for_each(|copy| std::fs::hard_link(path(0), path(copy)))?;
+        Ok(copies * bytes)
+    };
+    let bytes = thread::scope(|scope| {
+        let writers: Vec<_> =
+            (0..cores()).map(|number| scope.spawn(move || write(number))).collect();
+        writers.into_iter().map(|writer| writer.join().unwrap()).sum::<Result<usize>>()
+    })?;
+    let ctx = SessionContext::new();
+    ctx.register_parquet("t", format!("{}/", folder.path().display()), Default::default()).await?;
+    Ok((folder, Session::over(ctx), bytes))
+}
+
+pub async fn report_cached() -> Result<()> {
+    let (_folder, mut session, bytes) =
+        table(Compression::ZSTD(Default::default()), cache::COPIES).await?;
+    cache::print_header("Over zstd pages");
+    for (name, share) in [("`entropy`", 2.0), ("`entropy`, twice the cache", 0.5)] {
+        cache::print_row(&mut session, name, "SELECT avg(entropy(body)) FROM t", bytes, share)
+            .await?;
+    }
+    for (name, columns, sql) in QUERIES {
+        cache::print_row(&mut session, name, sql, columns * bytes, 2.0).await?;
+    }
+    Ok(())
+}
+
 pub async fn report(wanted: impl Fn(&str) -> bool, has_gpu: bool) -> Result<()> {
     report_on("zstd", Compression::ZSTD(Default::default()), &wanted, has_gpu).await?;
     report_on("Snappy", Compression::SNAPPY, &wanted, has_gpu).await
@@ -129,18 +163,7 @@ async fn report_on(
     if queries.is_empty() {
         return Ok(());
     }
-    let (folder, corpus, (texts, _)) = (tempfile::tempdir()?, Corpus::text()?, legacy::texts()?);
-    let write = |number: usize| {
-        write(&folder.path().join(format!("{number}.parquet")), number, codec, &corpus, &texts)
-    };
-    let bytes = thread::scope(|scope| {
-        let writers: Vec<_> =
-            (0..cores()).map(|number| scope.spawn(move || write(number))).collect();
-        writers.into_iter().map(|writer| writer.join().unwrap()).sum::<Result<usize>>()
-    })?;
-    let ctx = SessionContext::new();
-    ctx.register_parquet("t", format!("{}/", folder.path().display()), Default::default()).await?;
-    let session = Session::over(ctx);
+    let (_folder, session, bytes) = table(codec, 1).await?;
 
     let devices = &[Device::Cpu, Device::Auto, Device::Gpu][..2 + usize::from(has_gpu)];
     let gpu_columns = if has_gpu { " GPU | GPU / CPU | Up | Down |" } else { "" };

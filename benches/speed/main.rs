@@ -5,6 +5,7 @@
 
 mod baselines;
 mod bits;
+mod cache;
 mod ceilings;
 mod codec_kernels;
 mod cold;
@@ -187,6 +188,12 @@ async fn main() -> Result<()> {
         fusion::report(&corpus, link.is_some()).await?;
     }
     everyday::report(wanted, link.is_some()).await?;
+    if wanted("cache in memory") && link.is_some() {
+        cache::report_in_memory(&corpus).await?;
+    }
+    if wanted("cache over Parquet") && link.is_some() {
+        everyday::report_cached().await?;
+    }
     parquet::report(&corpus, wanted, link.is_some()).await?;
     if wanted("snappy kernel") && link.is_some() {
         snappy_kernel::report(&corpus);

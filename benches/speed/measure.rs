@@ -75,6 +75,7 @@ pub struct Session {
     ctx: SessionContext,
     pub fuses: bool,
     pub reads_pages: bool,
+    pub cache_bytes: u64,
 }
 
 impl Session {
@@ -90,7 +91,7 @@ impl Session {
     }
 
     pub fn over(ctx: SessionContext) -> Self {
-        Self { ctx, fuses: true, reads_pages: true }
+        Self { ctx, fuses: true, reads_pages: true, cache_bytes: 0 }
     }
 
     pub async fn digest(&self, device: Device, sql: &str) -> Result<Digest> {
@@ -145,7 +146,10 @@ impl Session {
         take: fn(&mut Digest, &RecordBatch) -> Result<()>,
     ) -> Result<Digest> {
         let settings = Settings::from_env()?.with_device(device).with_fusion(self.fuses);
-        bytefusion::register(&self.ctx, settings.with_parquet_pages(self.reads_pages))?;
+        bytefusion::register(
+            &self.ctx,
+            settings.with_parquet_pages(self.reads_pages).with_device_cache(self.cache_bytes),
+        )?;
         let plan = self.ctx.sql(sql).await?.create_physical_plan().await?;
         let tasks: Vec<_> = execute_stream_partitioned(plan, self.ctx.task_ctx())?
             .into_iter()

@@ -10,6 +10,7 @@ use datafusion::physical_plan::metrics::Count;
 use futures::stream::BoxStream;
 
 use crate::pipeline::Morsel;
+use crate::session::SessionOptions;
 
 type Plan = Arc<dyn ExecutionPlan>;
 
@@ -35,13 +36,21 @@ impl PagedScan {
         match *self {}
     }
 
-    pub fn columns(self, _: &[usize]) -> PagedColumns {
+    pub fn columns(self, _: &[usize], _: &SessionOptions) -> PagedColumns {
         match self {}
     }
 }
 
 impl PagedColumns {
     pub fn names(&self) -> Vec<String> {
+        match *self {}
+    }
+
+    pub fn are_cached(&self) -> bool {
+        match *self {}
+    }
+
+    pub fn uncached(&self) -> Self {
         match *self {}
     }
 

@@ -22,7 +22,8 @@ use datafusion::physical_expr::{PhysicalExprRef as Expr, ScalarFunctionExpr};
 use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
 use futures::future::BoxFuture;
 
-const ROW_BITS: u32 = 40;
+use crate::cache::ROW_BITS;
+
 const MAX_ROWS: u64 = 1 << ROW_BITS;
 pub(super) const MAX_FILES: usize = (1 << (u64::BITS - ROW_BITS)) - 1;
 

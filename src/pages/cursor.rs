@@ -18,7 +18,8 @@ use super::chunk::Chunk;
 use super::leaves::LeafColumn;
 use super::ordinary::Ordinary;
 use super::storage::Fetcher;
-use super::{PagedColumn, address, footer};
+use super::{PagedColumn, address, footer, version};
+use crate::cache::{CachedColumn, Run};
 
 /// A larger page is left to the scan if many windows would each have to decompress it.
 const SHARED_PAGE_BYTES: usize = 4 << 20;
@@ -30,6 +31,7 @@ const BATCHES_OF_LARGE_RESULTS: usize = 2;
 pub(super) enum Part {
     Page(Box<Page>),
     Decoded(ArrayRef),
+    Cached(Run),
 }
 
 pub(super) struct Cursor {
@@ -85,9 +87,25 @@ impl Cursor {
         self.column.leaf.field.data_type()
     }
 
-    /// The part that has this row, and the addresses of all its rows.
-    pub async fn seek(&mut self, address: u64) -> Result<(Range<u64>, Part)> {
+    pub fn cached(&self) -> Option<&Arc<CachedColumn>> {
+        self.column.cached.as_ref()
+    }
+
+    /// The part that has the first of these rows, and the addresses that it covers.
+    pub async fn seek(&mut self, addresses: &[u64]) -> Result<(Range<u64>, Part)> {
+        let address = addresses[0];
         let (place, first) = address::file_of(address);
+        if let PagedColumn { scan, cached: Some(cached), .. } = &*self.column {
+            let runtime = self.context.runtime_env();
+            let version = async {
+                let file = scan.files().nth(place)?;
+                version::of(&runtime, &scan.config.object_store_url, &file.object_meta).await
+            };
+            cached.identify(address, version).await;
+            if let Some((covered, run)) = cached.find(addresses) {
+                return Ok((covered, Part::Cached(run)));
+            }
+        }
         let open = match self.file.take().filter(|open| open.first == first) {
             Some(open) => open,
             None => self.open(place, first).await?,

@@ -5,7 +5,7 @@ use datafusion::functions::core::getfield::GetFieldFunc;
 use datafusion::physical_expr::expressions::{CastExpr, Column, Literal};
 use datafusion::physical_expr::{PhysicalExprRef as Expr, ScalarFunctionExpr};
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(super) struct LeafColumn {
     pub path: Vec<String>,
     /// With the type that the scan gives.

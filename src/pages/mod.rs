@@ -13,6 +13,7 @@ mod footer;
 mod leaves;
 mod ordinary;
 mod storage;
+mod version;
 mod windows;
 
 use std::sync::Arc;
@@ -36,6 +37,7 @@ use datafusion::physical_plan::metrics::{Count, ExecutionPlanMetricsSet};
 use futures::stream::{self, BoxStream};
 use futures::{FutureExt, StreamExt};
 
+use crate::cache::{CachedColumn, Owner};
 use crate::pipeline::Morsel;
 use crate::session::SessionOptions;
 pub use checksums::PageChecksums;
@@ -63,6 +65,7 @@ struct PagedColumn {
     /// Its place among the scan's results.
     index: usize,
     leaf: LeafColumn,
+    cached: Option<Arc<CachedColumn>>,
 }
 
 /// Those that a pipeline reads from their pages. There is at least one.
@@ -72,6 +75,23 @@ pub(crate) struct PagedColumns(Vec<Arc<PagedColumn>>);
 impl PagedColumns {
     pub fn names(&self) -> Vec<String> {
         self.0.iter().map(|column| column.leaf.name()).collect()
+    }
+
+    pub fn are_cached(&self) -> bool {
+        self.0[0].cached.is_some()
+    }
+
+    /// The same columns, always read from their files.
+    pub fn uncached(&self) -> Self {
+        let column = |column: &Arc<PagedColumn>| {
+            Arc::new(PagedColumn {
+                scan: column.scan.clone(),
+                index: column.index,
+                leaf: column.leaf.clone(),
+                cached: None,
+            })
+        };
+        Self(self.0.iter().map(column).collect())
     }
 
     /// The rows of `input` with the pages at their addresses, in morsels for any of `threads()`.
@@ -239,10 +259,16 @@ impl PagedScan {
     }
 
     /// The results at these places, which have no obstacle.
-    pub fn columns(self, paged: &[usize]) -> PagedColumns {
+    pub fn columns(self, paged: &[usize], session: &SessionOptions) -> PagedColumns {
         let column = |&index: &usize| {
             let leaf = self.leaf(index).expect("it has no obstacle");
-            Arc::new(PagedColumn { scan: self.clone(), index, leaf })
+            let owner = |file: &PartitionedFile| Owner::File {
+                url: format!("{}{}", self.config.object_store_url, file.path()),
+                column: leaf.path.clone(),
+                data_type: leaf.field.data_type().clone(),
+            };
+            let cached = CachedColumn::new(session, &leaf.name(), self.files().map(owner));
+            Arc::new(PagedColumn { scan: self.clone(), index, leaf, cached })
         };
         PagedColumns(paged.iter().map(column).collect())
     }

@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use bytefusion_kernels::pages::{Dictionary, Page, Pages};
+use bytefusion_kernels::pipeline::Hit;
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, RecordBatch, UInt64Array};
 use datafusion::arrow::compute::{concat_batches, take};
 use datafusion::arrow::datatypes::UInt64Type;
@@ -12,6 +13,7 @@ use datafusion::execution::SendableRecordBatchStream;
 use futures::TryStreamExt;
 
 use super::cursor::{Cursor, Part};
+use crate::cache::{Origin, hit};
 use crate::dictionaries::Dictionaries;
 use crate::pipeline::{Morsel, Paged};
 
@@ -50,13 +52,15 @@ struct Open {
     dictionaries: Dictionaries,
     held_bytes: usize,
     rows: usize,
+    addresses: Vec<Range<u64>>,
     columns: Vec<OpenColumn>,
 }
 
-/// Its pages of one column.
+/// Its pages of one column, or else what the cache has of that.
 #[derive(Default)]
 struct OpenColumn {
     pages: Vec<Page>,
+    hits: Vec<Hit>,
     page_bytes: usize,
     most_bytes: usize,
     row_limit: Option<usize>,
@@ -96,16 +100,23 @@ impl Windows {
         }
         self.rest = failure.map(Err).or(self.rest.take());
 
-        let mut paged = Vec::new();
+        let (mut paged, mut origins) = (Vec::new(), Vec::new());
         for (mut column, cursor) in open.columns.into_iter().zip(&self.cursors) {
             paged.push(match column.close_part() {
                 Some(array) => Paged::Decoded(selected(&array, &column.wanted)?),
+                None if !column.hits.is_empty() => Paged::Cached(cursor.data_type().clone()),
                 None => Paged::Pages(Pages::new(column.pages, cursor.data_type().clone())),
             });
             self.done_bytes += column.page_bytes;
+            let origin = |cached| Origin {
+                column: Arc::clone(cached),
+                addresses: open.addresses.clone(),
+                hits: column.hits,
+            };
+            origins.extend(cursor.cached().map(origin));
         }
         let batches = vec![concat_batches(&self.input.schema(), &open.batches)?];
-        Ok(Some(Morsel { batches, paged }))
+        Ok(Some(Morsel { batches, paged, origins }))
     }
 
     async fn fill(&mut self, open: &mut Open) -> Result<()> {
@@ -142,11 +153,15 @@ impl Windows {
                     if column.is_full() || cursor.fetched_bytes >= HELD_BYTES && open.rows > 0 {
                         return Ok(());
                     }
-                    let found = cursor.seek(address).await?;
+                    let found = cursor.seek(addresses).await?;
                     column.row_limit = cursor.row_limit();
                     match found {
                         (_, Part::Decoded(_)) if open.rows > 0 => return Ok(()),
-                        (rows, _) if column.would_cut(address..rows.end) => return Ok(()),
+                        (_, Part::Cached(_)) if !column.pages.is_empty() => return Ok(()),
+                        (_, Part::Page(_)) if !column.hits.is_empty() => return Ok(()),
+                        (rows, Part::Page(_)) if column.would_cut(address..rows.end) => {
+                            return Ok(());
+                        }
                         (rows, part) => column.begin(rows, part),
                     }
                 }
@@ -159,6 +174,8 @@ impl Windows {
                 .take_while(|(found, next)| *found == next);
             let count = run.count();
             open.columns.iter_mut().for_each(|column| column.want(address, count));
+            open.addresses
+                .extend(self.cursors[0].cached().map(|_| address..address + count as u64));
             (open.rows, addresses) = (open.rows + count, &addresses[count..]);
         }
         Ok(())
@@ -196,17 +213,38 @@ impl OpenColumn {
 
     /// Whether it takes no further part.
     fn is_full(&mut self) -> bool {
-        if !matches!(self.part, Some(Part::Page(_))) {
+        if !matches!(self.part, Some(Part::Page(_) | Part::Cached(_))) {
             return self.part.is_some();
         }
         self.close_part();
         self.rows >= self.most_rows.min(self.usual_rows()) || self.page_bytes >= self.most_bytes
     }
 
-    /// Adds the last part to the pages, or returns it if it is none.
+    /// Adds the last part to the pages or the hits, or returns it if it is neither.
     fn close_part(&mut self) -> Option<ArrayRef> {
         match self.part.take()? {
             Part::Decoded(array) => return Some(array),
+            Part::Cached(run) => {
+                for rows in self.wanted.drain(..) {
+                    let start = self.hits.last().map_or(0, |last| last.start + last.rows.len());
+                    let new = hit(
+                        start,
+                        &run,
+                        self.addresses.start + rows.start as u64
+                            ..self.addresses.start + rows.end as u64,
+                    );
+                    self.page_bytes += new.segment.bytes(new.rows.clone());
+                    match self.hits.last_mut() {
+                        Some(last)
+                            if Arc::ptr_eq(&last.segment, &new.segment)
+                                && last.rows.end == new.rows.start =>
+                        {
+                            last.rows.end = new.rows.end
+                        }
+                        _ => self.hits.push(new),
+                    }
+                }
+            }
             // Another column has ended the window at its first row.
             Part::Page(_) if self.wanted.is_empty() => {}
             Part::Page(mut page) => {
@@ -240,6 +278,7 @@ impl OpenColumn {
         let room = match &part {
             Part::Decoded(array) => array.len(),
             Part::Page(page) => self.begin_page(page),
+            Part::Cached(_) => self.usual_rows().saturating_sub(self.rows),
         };
         (self.part, self.addresses, self.most_rows) =
             (Some(part), addresses, self.rows + room.max(1));

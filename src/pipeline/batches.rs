@@ -55,7 +55,8 @@ pub(super) fn morsels(
                     .collect(),
                 _ => vec![batches],
             };
-            stream::iter(lists).map(|batches| Ok(Morsel { batches, paged: Vec::new() }))
+            stream::iter(lists)
+                .map(|batches| Ok(Morsel { batches, paged: Vec::new(), origins: Vec::new() }))
         })
     };
     stream::poll_fn(next).try_flatten().boxed()

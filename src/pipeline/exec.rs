@@ -16,12 +16,14 @@ use datafusion::physical_plan::{
     ChildrenPropertiesMode, DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties,
     PlanProperties, ReplaceChildrenOptions, apply_expression_roots,
 };
+use futures::{StreamExt, TryStreamExt, stream};
 
 use super::batches;
 use super::description::Description;
-use super::morsel::{Pipeline, Runner};
+use super::morsel::{Morsel, Pipeline, Reread, Runner};
 use super::program::Step;
 use super::scheduler::{self, Share};
+use crate::cache::CachedTable;
 use crate::pages::PagedColumns;
 
 type Plan = Arc<dyn ExecutionPlan>;
@@ -45,7 +47,17 @@ pub(super) struct Reading {
     pub paged: Option<PagedColumns>,
     /// The other sources of a Parquet scan, each with the reason.
     pub unpaged: Vec<String>,
+    /// Those of a table in memory, if the session has a cache.
+    pub table: Option<Arc<CachedTable>>,
     pub busy_partitions: usize,
+}
+
+impl Reading {
+    fn cached_names(&self) -> Vec<String> {
+        let paged =
+            self.paged.iter().filter(|paged| paged.are_cached()).flat_map(PagedColumns::names);
+        paged.chain(self.table.iter().flat_map(|table| table.names())).collect()
+    }
 }
 
 impl PipelineExec {
@@ -78,6 +90,7 @@ impl DisplayAs for PipelineExec {
         let lists = [
             ("pages", self.reading.paged.iter().flat_map(PagedColumns::names).collect()),
             ("no_pages", self.reading.unpaged.clone()),
+            ("cache", self.reading.cached_names()),
             ("steps", steps),
             ("output", outputs.into_iter().zip(names).map(named).collect()),
         ];
@@ -167,12 +180,27 @@ impl ExecutionPlan for PipelineExec {
         let paged_counter =
             |name| self.reading.paged.as_ref().map(|_| counter(name)).unwrap_or_default();
         let batch_rows = context.session_config().batch_size();
+        let is_large = self.pipeline.prepared.program.has_large_results();
+        let reread = |paged: &PagedColumns| -> Reread {
+            let (paged, context, schema) =
+                (paged.uncached(), Arc::clone(&context), self.input.schema());
+            Box::new(move |batch| {
+                let rows = Box::pin(RecordBatchStreamAdapter::new(
+                    Arc::clone(&schema),
+                    stream::iter([Ok(batch)]),
+                ));
+                paged.morsels(rows, Arc::clone(&context), Default::default(), is_large, || 1)
+            })
+        };
+        let is_cached = !self.reading.cached_names().is_empty();
         let runner = Arc::new(Runner {
             pipeline: Arc::clone(&self.pipeline),
             batch_rows,
             baseline: BaselineMetrics::new(&self.metrics, partition),
             pages: paged_counter("pages"),
             redone: counter("redone_morsels"),
+            cached_rows: is_cached.then(|| counter("cached_rows")).unwrap_or_default(),
+            reread: self.reading.paged.as_ref().filter(|_| is_cached).map(reread),
         });
         let share = Arc::new(Share {
             cores: context.session_config().target_partitions(),
@@ -181,11 +209,10 @@ impl ExecutionPlan for PipelineExec {
             finished: Arc::clone(&self.finished),
         });
         let input = self.input.execute(partition, Arc::clone(&context))?;
-        let morsels = match &self.reading.paged {
+        let mut morsels = match &self.reading.paged {
             None => batches::morsels(input, Arc::clone(&self.pipeline), Arc::clone(&share)),
             Some(paged) => {
-                let (share, is_large) =
-                    (Arc::clone(&share), self.pipeline.prepared.program.has_large_results());
+                let share = Arc::clone(&share);
                 paged.morsels(
                     input,
                     context,
@@ -195,6 +222,12 @@ impl ExecutionPlan for PipelineExec {
                 )
             }
         };
+        if let Some(table) = self.reading.table.clone() {
+            let mut origins = table.origins(partition);
+            morsels = morsels
+                .map_ok(move |morsel| Morsel { origins: origins(&morsel.batches), ..morsel })
+                .boxed();
+        }
         let batches = scheduler::run(runner, morsels, share, self.reading.paged.is_some());
         Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches)))
     }

@@ -4,8 +4,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use bytefusion_kernels::pages::Pages;
-use bytefusion_kernels::pipeline::{self as kernels, Column, Piece, SizeEstimate, Source};
-use bytefusion_kernels::{Error, Usage};
+use bytefusion_kernels::pipeline::{self as kernels, Column, Outcome, Piece, SizeEstimate, Source};
+use bytefusion_kernels::{Device, Error, Usage};
 use datafusion::arrow::array::{
     Array, ArrayRef, AsArray, BooleanArray, BooleanBufferBuilder, GenericByteViewArray,
     RecordBatch, RecordBatchOptions,
@@ -14,10 +14,14 @@ use datafusion::arrow::compute::{FilterBuilder, concat};
 use datafusion::arrow::datatypes::{ByteViewType, DataType, SchemaRef};
 use datafusion::error::{DataFusionError, Result};
 use datafusion::physical_plan::metrics::{BaselineMetrics, Count, RecordOutput};
+use futures::TryStreamExt;
+use futures::stream::BoxStream;
+use tokio::runtime::Handle;
 
 use super::evaluation::{Evaluation, Failure, Prepared};
 use super::program::{Id, Program, Step};
 use super::selection::Selection;
+use crate::cache::Origin;
 use crate::session::{SessionOptions, execution_error};
 
 /// Some rows of a pipeline's input.
@@ -25,6 +29,8 @@ pub(crate) struct Morsel {
     pub batches: Vec<RecordBatch>,
     /// The values of the columns that are read from pages, for which the batches have only addresses.
     pub paged: Vec<Paged>,
+    /// Those of the first sources, if the session has a cache.
+    pub origins: Vec<Origin>,
 }
 
 impl Morsel {
@@ -48,6 +54,8 @@ pub(crate) enum Paged {
     Pages(Pages),
     /// From a chunk that only the ordinary scan can read.
     Decoded(ArrayRef),
+    /// Its origin has a hit for each row.
+    Cached(DataType),
 }
 
 /// A program as all partitions run it.
@@ -68,13 +76,20 @@ pub(super) struct Pipeline {
 }
 
 impl Pipeline {
-    pub fn new(program: Program, paged: &[Id], schema: SchemaRef, session: SessionOptions) -> Self {
+    pub fn new(
+        program: Program,
+        paged: &[Id],
+        is_cached: bool,
+        schema: SchemaRef,
+        session: SessionOptions,
+    ) -> Self {
         let others = program.sources().into_iter().filter(|source| !paged.contains(source));
         let sources: Vec<_> = paged.iter().copied().chain(others).collect();
         let is_computed = |id: &Id| program.nodes[*id].step != Step::Input || paged.contains(id);
         let calls = program.calls();
         let has_kernel = calls.iter().any(|(_, function)| function.has_unary_kernel());
-        let gains = program.shares_bytes()
+        let gains = is_cached
+            || program.shares_bytes()
             || calls.iter().any(|(_, function)| function.properties().needs_pipeline);
         let runs_in_pieces = !paged.is_empty() || (!sources.is_empty() && has_kernel && gains);
         Self {
@@ -119,7 +134,13 @@ pub(super) struct Runner {
     pub baseline: BaselineMetrics,
     pub pages: Count,
     pub redone: Count,
+    pub cached_rows: Count,
+    pub reread: Option<Reread>,
 }
+
+/// Gives morsels with the pages for a batch of addresses, whatever the cache has.
+pub(super) type Reread =
+    Box<dyn Fn(RecordBatch) -> BoxStream<'static, Result<Morsel>> + Send + Sync>;
 
 type PieceResult = (Selection, Vec<ArrayRef>);
 
@@ -133,12 +154,13 @@ impl Runner {
     }
 
     fn compute(&self, input: &Morsel, out: &mut Vec<RecordBatch>) -> Result<(), Failure> {
-        let (pipeline, Morsel { batches, paged }) = (&*self.pipeline, input);
+        let (pipeline, Morsel { batches, paged, origins }) = (&*self.pipeline, input);
         let arrays = |&id: &Id| batches.iter().map(|batch| Arc::clone(batch.column(id))).collect();
         let arrays: Vec<Vec<_>> = pipeline.sources.iter().map(arrays).collect();
         let source = |place: usize| match paged.get(place) {
             Some(Paged::Pages(pages)) => Source::Pages(pages),
             Some(Paged::Decoded(array)) => Source::Arrays(std::slice::from_ref(array)),
+            Some(Paged::Cached(data_type)) => Source::Cached(data_type),
             None => Source::Arrays(&arrays[place]),
         };
         let sources: Vec<_> = (0..arrays.len()).map(source).collect();
@@ -156,17 +178,58 @@ impl Runner {
             Evaluation::new(&pipeline.prepared, piece, input, sources).run(&pipeline.computed)
         };
 
-        if pipeline.runs_in_pieces {
-            let attempt = morsel.run(|piece, columns| match evaluate(piece, columns) {
-                Ok(result) => Ok(compacted(result)),
-                Err(Failure::Kernels(_, error)) => Err(error),
-                Err(Failure::Host(error)) => Err(Error::Argument(error.to_string())),
-            });
-            match attempt.and_then(|outcome| Ok((joined(&outcome.results)?, outcome.usages))) {
-                Ok((result, usages)) => {
-                    pipeline.record(&usages);
+        let steps = |piece: &mut Piece, columns: &[Column]| match evaluate(piece, columns) {
+            Ok(result) => Ok(compacted(result)),
+            Err(Failure::Kernels(_, error)) => Err(error),
+            Err(Failure::Host(error)) => Err(Error::Argument(error.to_string())),
+        };
+        let finished = |outcome: Outcome<PieceResult>| {
+            let result = joined(&outcome.results)?;
+            pipeline.record(&outcome.usages);
+            outcome
+                .segments
+                .into_iter()
+                .for_each(|(source, rows, segment)| origins[source].keep(rows, &segment));
+            Ok(result)
+        };
+
+        if options.uses_gpu() && origins.iter().any(Origin::wants_gpu) {
+            let cached: Vec<_> = origins.iter().map(Origin::for_kernels).collect();
+            match morsel.run_cached(&cached, steps).and_then(finished) {
+                Ok(result) => {
+                    self.cached_rows.add(
+                        cached.iter().flat_map(|one| one.hits).map(|hit| hit.rows.len()).sum(),
+                    );
                     return Ok(self.emit(input, 0..rows, result, out)?);
                 }
+                Err(fault @ Error::GpuFault(_)) => {
+                    origins.iter().for_each(Origin::forget);
+                    if options.device == Device::Gpu {
+                        return Err(fault.into());
+                    }
+                    let mut usages = [Usage::default(); 2];
+                    usages[0].fallbacks = 1;
+                    pipeline.record(&[usages]);
+                }
+                Err(error) => log::debug!("{name}: {error}; the morsel runs without the cache"),
+            }
+        } else if !options.uses_gpu() {
+            // If there are hits, their GPU has been lost.
+            origins.iter().filter(|origin| !origin.hits.is_empty()).for_each(Origin::forget);
+        }
+        if let Some(reread) =
+            self.reread.as_ref().filter(|_| paged.iter().any(|one| matches!(one, Paged::Cached(_))))
+        {
+            // A morsel of a paged scan has a thread of its own, and one batch.
+            let mut morsels = reread(batches[0].clone());
+            while let Some(morsel) = Handle::current().block_on(morsels.try_next())? {
+                self.compute(&morsel, out)?;
+            }
+            return Ok(());
+        }
+        if pipeline.runs_in_pieces {
+            match morsel.run(steps).and_then(finished) {
+                Ok(result) => return Ok(self.emit(input, 0..rows, result, out)?),
                 // It only comes this far if the session insists on the GPU.
                 Err(fault @ Error::GpuFault(_)) => return Err(fault.into()),
                 Err(error) => log::debug!("{name}: {error}; each call runs alone"),

@@ -17,6 +17,8 @@ mod reference;
 mod texts;
 
 mod byte_types;
+#[cfg(feature = "parquet")]
+mod cache;
 mod clusters;
 mod devices;
 mod embedding;

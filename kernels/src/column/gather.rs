@@ -71,6 +71,17 @@ impl Column {
         Self::gather(data_type, &[self], self.rows(), |row| is_kept(row).then_some((0, row)), part)
     }
 
+    /// Rows that are on the GPU, with the same rows on the host, so that none is ever fetched.
+    pub(crate) fn also_in(&self, on_host: &Self) -> Result<Self> {
+        let places = on_host.places()?.with_addresses(None, self.0.places.as_ref());
+        let both =
+            Self::new(self.data_type().clone(), self.rows(), self.nulls().cloned(), Some(places));
+        on_host.0.array.get().inspect(|&array| _ = both.0.array.set(array.clone()));
+        self.0.packed.get().inspect(|&&packed| both.set_packed(packed));
+        self.worker().inspect(|worker| both.attach(worker));
+        Ok(both)
+    }
+
     fn gather(
         data_type: &DataType,
         sources: &[&Self],

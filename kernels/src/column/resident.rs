@@ -101,8 +101,13 @@ impl Column {
         nulls: Option<NullBuffer>,
     ) -> Self {
         let column = Self::scattered(data_type, worker, Vec::new(), offsets, nulls);
-        column.0.packed.get_or_init(|| packed.detached());
+        column.set_packed(packed);
         column
+    }
+
+    /// Says where its rows lie end to end.
+    pub(crate) fn set_packed(&self, packed: DeviceColumn) {
+        self.0.packed.get_or_init(|| packed.detached());
     }
 
     /// The same where a NULL row may have room, which the next kernel would read as its bytes.
@@ -169,7 +174,8 @@ impl Column {
             return Ok(array);
         }
         let places = places.as_ref().expect("the rows are somewhere");
-        let made = match (self.worker().filter(|_| !places.is_on_host()), packed.get()) {
+        let packed = packed.get().filter(|packed| packed.is_aligned());
+        let made = match (self.worker().filter(|_| !places.is_on_host()), packed) {
             (None, _) => places.array(data_type, nulls.clone())?,
             (Some(worker), Some(packed)) if !places.has_buffers() => bytes_array(
                 data_type,

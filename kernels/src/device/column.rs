@@ -25,11 +25,11 @@ const MIN_LANES: usize = 8;
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub(crate) struct Layout {
-    data: Address,
-    offsets: Address,
-    origin: u64,
-    rows: u64,
-    bytes: u64,
+    pub(super) data: Address,
+    pub(super) offsets: Address,
+    pub(super) origin: u64,
+    pub(super) rows: u64,
+    pub(super) bytes: u64,
 }
 const _: () = assert!(size_of::<Layout>() == 40);
 
@@ -37,9 +37,9 @@ const _: () = assert!(size_of::<Layout>() == 40);
 /// what a kernel that makes bytes leaves for the next.
 #[derive(Clone, Copy)]
 pub(crate) struct DeviceColumn<'w> {
-    layout: Layout,
-    has_long_rows: bool,
-    worker: PhantomData<&'w Worker>,
+    pub(super) layout: Layout,
+    pub(super) has_long_rows: bool,
+    pub(super) worker: PhantomData<&'w Worker>,
 }
 
 /// How many tiles cover this many bytes.
@@ -155,7 +155,12 @@ impl<'w> DeviceColumn<'w> {
         }
     }
 
-    /// The rows end to end. Only those of a column that a kernel filled can be downloaded.
+    /// Whether its bytes start where a download can. Those of an upload or a slice may not.
+    pub fn is_aligned(&self) -> bool {
+        self.layout.data.is_multiple_of(16)
+    }
+
+    /// The rows end to end.
     pub fn data<T: Pod>(&self) -> DeviceBuffer<'w, T> {
         DeviceBuffer::new(self.layout.data, self.bytes() / size_of::<T>())
     }

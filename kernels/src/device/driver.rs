@@ -224,6 +224,13 @@ impl Stream {
     }
 
     /// # Safety
+    /// Both ranges are as for [`Self::zero`], and they do not overlap.
+    pub unsafe fn copy(&self, to: Address, from: Address, bytes: usize) -> Result<()> {
+        // SAFETY: the caller vouches for the ranges.
+        ask("copying GPU memory", || unsafe { result::memcpy_dtod_async(to, from, bytes, self.0) })
+    }
+
+    /// # Safety
     /// `arguments` point at values of the kernel's parameter types, with which it stays inside
     /// memory that it may use until it ends.
     pub unsafe fn launch(

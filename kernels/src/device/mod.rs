@@ -13,6 +13,7 @@ mod kept;
 mod kernel;
 mod pool;
 mod resident;
+mod slab;
 mod staging;
 mod worker;
 
@@ -25,4 +26,6 @@ pub(crate) use kept::Kept;
 pub use kernel::Module;
 pub(crate) use kernel::{BLOCK_WARPS, Grid, Kernel, cuda_constant};
 pub(crate) use resident::Resident;
+pub use slab::Grant;
+pub(crate) use slab::{Slab, SlabColumn};
 pub(crate) use worker::{DeviceBuffer, Worker};

@@ -183,6 +183,13 @@ impl Worker {
         unsafe { self.station().staging.queue().zero(buffer.address, buffer.len * size_of::<T>()) }
     }
 
+    /// # Safety
+    /// Both ranges are apart, and stay allocated until the worker's launches are done.
+    pub(super) unsafe fn copy(&self, to: Address, from: Address, bytes: usize) -> Result<()> {
+        // SAFETY: the caller vouches for the ranges.
+        unsafe { self.station().staging.queue().copy(to, from, bytes) }
+    }
+
     pub fn upload<T: Pod>(&self, items: &[T]) -> Result<DeviceBuffer<'_, T>> {
         let bytes = self.upload_parts(size_of_val(items), once(bytemuck::cast_slice(items)))?;
         Ok(DeviceBuffer::new(bytes.address, items.len()))

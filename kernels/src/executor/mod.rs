@@ -18,6 +18,7 @@ use job::Work;
 pub use options::{Device, Options};
 use pace::{Shape, Turn};
 pub use usage::Usage;
+pub use warmup::expect_work;
 
 use crate::column::Values;
 use crate::device::{DeviceColumn, Gpu, Worker};
@@ -46,6 +47,12 @@ pub struct Executor {
     gpu: Usage,
     /// Whether the thread has a worker already. To wait for a second one could deadlock.
     holds_worker: bool,
+}
+
+/// Once in a process.
+pub(crate) fn warn_of(fault: &Error) {
+    static WARNING: Once = Once::new();
+    WARNING.call_once(|| log::warn!("{fault}; using the CPU instead"));
 }
 
 impl Executor {
@@ -191,8 +198,7 @@ impl Executor {
     }
 
     fn note_fallback(&mut self, fault: &Error) {
-        static WARNING: Once = Once::new();
-        WARNING.call_once(|| log::warn!("{fault}; using the CPU instead"));
+        warn_of(fault);
         self.cpu.fallbacks += 1;
     }
 

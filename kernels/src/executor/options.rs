@@ -71,7 +71,7 @@ impl Options {
     #[doc(hidden)]
     pub fn uses_gpu(&self) -> bool {
         match self.device {
-            Device::Auto => Gpu::opened(self.gpu_index).is_some(),
+            Device::Auto => Gpu::opened(self.gpu_index).is_some_and(|gpu| !gpu.is_lost()),
             device => device == Device::Gpu,
         }
     }

@@ -17,8 +17,18 @@ const BUSY_BEFORE_START: Duration = Duration::from_millis(200);
 /// One call with this much to do will itself outlast the start, so it need not prove that first.
 const HEAVY_LOAD: usize = 1 << 30;
 
-static STATE: Mutex<State> =
-    Mutex::new(State { busy: Duration::ZERO, shifts: 0, since: None, starts: BTreeMap::new() });
+/// A plan cannot tell whether it will be run, or ended by a limit. So even after one with much to do the
+/// cores first work this long, and they must do so within the second time.
+const BUSY_AFTER_PLAN: Duration = Duration::from_millis(4);
+const PLAN_HOLDS: Duration = Duration::from_secs(1);
+
+static STATE: Mutex<State> = Mutex::new(State {
+    busy: Duration::ZERO,
+    shifts: 0,
+    since: None,
+    plan: None,
+    starts: BTreeMap::new(),
+});
 
 static STARTING: AtomicUsize = AtomicUsize::new(0);
 
@@ -27,6 +37,8 @@ struct State {
     busy: Duration,
     shifts: usize,
     since: Option<Instant>,
+    /// When a query was planned that is worth the start, and how busy the CPU had been by then.
+    plan: Option<(Instant, Duration)>,
     /// By GPU and module. `None` until it is ready, and for good if it cannot start.
     starts: BTreeMap<(usize, &'static str), Option<&'static Gpu>>,
 }
@@ -38,6 +50,22 @@ impl State {
         self.shifts = self.shifts.saturating_add_signed(change);
         self.since = (self.shifts > 0).then_some(now);
     }
+
+    fn is_worth_starting(&self) -> bool {
+        let is_under_way = |(at, busy): (Instant, _)| {
+            at.elapsed() < PLAN_HOLDS && self.busy >= busy + BUSY_AFTER_PLAN
+        };
+        self.busy >= BUSY_BEFORE_START || self.plan.is_some_and(is_under_way)
+    }
+}
+
+/// Tells `auto` that a query is about to keep the cores busy for this long. If that will earn the GPU's
+/// start anyway, it comes as the query begins.
+pub fn expect_work(time: Duration) {
+    let mut state = STATE.lock();
+    if state.busy.saturating_add(time) >= BUSY_BEFORE_START {
+        state.plan = Some((Instant::now(), state.busy));
+    }
 }
 
 /// The GPU, if it can run `module` without delay for a call with this `load`. This never waits.
@@ -47,7 +75,7 @@ pub(super) fn ready(index: usize, module: &'static Module, load: usize) -> Optio
     if let Some(start) = state.starts.get(&key) {
         return start.filter(|gpu| !gpu.is_lost());
     }
-    if state.busy < BUSY_BEFORE_START && load < HEAVY_LOAD && Gpu::opened(index).is_none() {
+    if !state.is_worth_starting() && load < HEAVY_LOAD && Gpu::opened(index).is_none() {
         return None;
     }
     state.starts.insert(key, None);

@@ -4,7 +4,7 @@
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::{Column, Morsel, Outcome, Piece, Source, slices};
+use super::{Cached, Column, Morsel, Outcome, Piece, Source, slices};
 use crate::column::Values;
 use crate::device::{DeviceColumn, GATHER_MODULE, Module, Worker};
 use crate::executor::Job;
@@ -32,9 +32,10 @@ const MOST_SHARED_HALVES: usize = 128;
 
 struct Pipeline<'a, S, T> {
     morsel: &'a Morsel<'a>,
+    cached: &'a [Cached<'a>],
     steps: S,
     name: String,
-    /// The running total of each row's bytes in arrays.
+    /// The running total of each row's bytes in arrays and in the cache.
     array_offsets: Vec<u64>,
     paged: Vec<(&'a Pages, Footprints)>,
     /// The size estimate.
@@ -46,19 +47,26 @@ struct Pipeline<'a, S, T> {
 
 pub(super) fn run<T>(
     morsel: &Morsel,
+    options: Options,
+    cached: &[Cached],
     steps: impl Fn(&mut Piece, &[Column]) -> Result<T>,
 ) -> Result<Outcome<T>> {
     let mut array_offsets = Vec::new();
-    for source in morsel.sources {
-        if let Source::Arrays(arrays) = source {
-            let mut offsets = vec![0];
-            for array in *arrays {
-                let (values, before) = (Values::new(array)?, offsets[offsets.len() - 1]);
-                offsets.extend(values.offsets()[1..].iter().map(|end| before + end));
+    for (place, source) in morsel.sources.iter().enumerate() {
+        let mut offsets = match source {
+            Source::Pages(_) => continue,
+            Source::Cached(_) => cached[place].offsets(0..morsel.rows),
+            Source::Arrays(arrays) => {
+                let mut offsets = vec![0];
+                for array in *arrays {
+                    let (values, before) = (Values::new(array)?, offsets[offsets.len() - 1]);
+                    offsets.extend(values.offsets()[1..].iter().map(|end| before + end));
+                }
+                offsets
             }
-            offsets.iter_mut().zip(array_offsets).for_each(|(sum, more)| *sum += more);
-            array_offsets = offsets;
-        }
+        };
+        offsets.iter_mut().zip(array_offsets).for_each(|(sum, more)| *sum += more);
+        array_offsets = offsets;
     }
     let mut paged: Vec<_> =
         morsel.paged().map(|(_, pages)| (pages, Footprints::new(pages))).collect();
@@ -66,6 +74,7 @@ pub(super) fn run<T>(
     let all = paged.first().map_or(morsel.rows, |(pages, _)| pages.count());
     let mut job = Pipeline {
         morsel,
+        cached,
         steps,
         name: format!("{} on {} paged", morsel.name, paged.len()),
         array_offsets,
@@ -74,7 +83,7 @@ pub(super) fn run<T>(
         done: 0,
         outcome: Outcome::new(morsel.calls),
     };
-    let mut executor = Executor::new(morsel.options);
+    let mut executor = Executor::new(options);
     loop {
         let (halves, rest) = (job.halves, job.done..all);
         match executor.run_rows(&mut job, [], rest) {
@@ -147,7 +156,52 @@ impl<S: Fn(&mut Piece, &[Column]) -> Result<T>, T> Pipeline<'_, S, T> {
         Ok(())
     }
 
-    fn finish(&mut self, units: Range<usize>, Outcome { results, usages }: Outcome<T>) {
+    /// The same on the GPU, for a column of each source. Those that the cache lacks are left to it.
+    fn piece_on_gpu(
+        &self,
+        rows: Range<usize>,
+        worker: &Worker,
+        decoded: &[Decoded],
+        outcome: &mut Outcome<T>,
+    ) -> Result<()> {
+        let mut paged = decoded.iter();
+        let column = |(place, source): (usize, &Source)| {
+            let on_host = |arrays| Column::chained(slices(arrays, rows.clone()).collect());
+            match (source, self.cached.get(place).filter(|cached| cached.has(rows.start))) {
+                (Source::Pages(_), _) => {
+                    paged.next().expect("all pages are decoded").column(rows.clone())
+                }
+                (Source::Arrays(arrays), None) => on_host(arrays),
+                (Source::Arrays(arrays), Some(cached)) => cached
+                    .column(worker, arrays[0].data_type(), rows.clone())
+                    .also_in(&on_host(arrays)?),
+                (Source::Cached(data_type), _) => {
+                    Ok(self.cached[place].column(worker, data_type, rows.clone()))
+                }
+            }
+        };
+        let columns: Vec<_> =
+            self.morsel.sources.iter().enumerate().map(column).collect::<Result<_>>()?;
+        let missing = || {
+            self.cached
+                .iter()
+                .zip(&columns)
+                .enumerate()
+                .filter(|(_, (cached, _))| !cached.has(rows.start))
+        };
+        missing().try_for_each(|(_, (cached, column))| cached.filler.prepare(worker, column))?;
+        let before = worker.traffic().0;
+        self.piece(rows.clone(), Some(worker), &columns, outcome)?;
+        let sent_bytes = worker.traffic().0 - before;
+        for (place, (cached, column)) in missing() {
+            let segment = cached.filler.keep(worker, column, sent_bytes)?;
+            outcome.segments.extend(segment.map(|segment| (place, rows.clone(), segment.into())));
+        }
+        Ok(())
+    }
+
+    fn finish(&mut self, units: Range<usize>, Outcome { results, usages, segments }: Outcome<T>) {
+        self.outcome.segments.extend(segments);
         let mut usages = &usages[..];
         for result in results {
             self.outcome.push(result, std::mem::take(&mut usages));
@@ -241,19 +295,11 @@ impl<S: Fn(&mut Piece, &[Column]) -> Result<T>, T> Job<0> for Pipeline<'_, S, T>
                 whole,
                 bytes,
             );
-            let mut paged = decoded.iter();
-            let column = |source: &Source| match source {
-                Source::Arrays(arrays) => Column::chained(slices(arrays, rows.clone()).collect()),
-                Source::Pages(_) => {
-                    paged.next().expect("all pages are decoded").column(rows.clone())
-                }
-            };
-            let attempt = worker.with_scratch(|| {
-                let columns: Vec<_> =
-                    self.morsel.sources.iter().map(column).collect::<Result<_>>()?;
-                self.piece(rows.clone(), Some(worker), &columns, &mut outcome)
-            });
-            match attempt {
+            let rows =
+                self.cached.iter().fold(rows, |rows, cached| rows.start..cached.piece_end(rows));
+            match worker
+                .with_scratch(|| self.piece_on_gpu(rows.clone(), worker, &decoded, &mut outcome))
+            {
                 Ok(()) => rest.start = rows.end,
                 Err(Error::NoRoom) => {
                     if most_rows.replace(rows.len() / 2).is_none() {

@@ -10,20 +10,26 @@
 //! show the value. So after any error but a fault of the GPU, the caller runs its steps on
 //! [`Piece::alone`] for the real outcome.
 
+mod cached;
 mod job;
 mod piece;
 
 use std::ops::Range;
+use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 
 use arrow_array::{Array, ArrayRef};
+use arrow_schema::DataType;
 
+pub use cached::{Cached, Filler, Hit, Segment};
 pub use piece::Piece;
 
 pub use crate::column::{Column, is_plain_bytes};
+pub use crate::device::Grant;
+pub use crate::executor::expect_work;
 
 use crate::pages::{Pages, cpu::Reader};
-use crate::{Options, Result, Usage};
+use crate::{Device, Error, Options, Result, Usage};
 
 /// Where a column of plain bytes comes from.
 #[derive(Clone, Copy)]
@@ -32,6 +38,8 @@ pub enum Source<'a> {
     Arrays(&'a [ArrayRef]),
     /// Pages, which the device that runs the steps decompresses.
     Pages(&'a Pages),
+    /// Nowhere but the cache, which has all its rows. Only [`Morsel::run_cached`] reads it.
+    Cached(&'a DataType),
 }
 
 /// Those of `parts`, which lie end to end, that have any of `rows`, each with which of its own those are.
@@ -93,11 +101,13 @@ pub struct Outcome<T> {
     pub results: Vec<T>,
     /// What the CPU and the GPU did for each call. Reading the sources counts for the first.
     pub usages: Vec<[Usage; 2]>,
+    /// For the cache, each with the place of its source and the rows that it has.
+    pub segments: Vec<(usize, Range<usize>, Arc<Segment>)>,
 }
 
 impl<T> Outcome<T> {
     fn new(calls: usize) -> Self {
-        Self { results: Vec::new(), usages: vec![Default::default(); calls] }
+        Self { results: Vec::new(), usages: vec![Default::default(); calls], segments: Vec::new() }
     }
 
     fn push(&mut self, result: T, usages: &[[Usage; 2]]) {
@@ -111,7 +121,22 @@ impl Morsel<'_> {
     /// Calls `steps` for each piece, with a column for each source. They may get the same rows again,
     /// if the GPU fails or has no room.
     pub fn run<T>(&self, steps: impl Fn(&mut Piece, &[Column]) -> Result<T>) -> Result<Outcome<T>> {
-        job::run(self, steps)
+        job::run(self, self.options, &[], steps)
+    }
+
+    /// The same on the GPU alone, where the first sources are read from the cache or left to it.
+    pub fn run_cached<T>(
+        &self,
+        cached: &[Cached],
+        steps: impl Fn(&mut Piece, &[Column]) -> Result<T>,
+    ) -> Result<Outcome<T>> {
+        job::run(self, Options { device: Device::Gpu, ..self.options }, cached, steps).inspect_err(
+            |error| {
+                if matches!(error, Error::GpuFault(_)) && self.options.device == Device::Auto {
+                    crate::executor::warn_of(error);
+                }
+            },
+        )
     }
 
     /// Reads `rows` on the CPU, and calls `visit` with a few at a time and an array for each source.
@@ -135,6 +160,7 @@ impl Morsel<'_> {
             let array = |(read, source): (Option<ArrayRef>, &Source)| match source {
                 Source::Arrays(arrays) => slices(arrays, start..end).next(),
                 Source::Pages(_) => read,
+                Source::Cached(_) => unreachable!("the CPU has no rows of it"),
             };
             let arrays: Vec<_> = read.into_iter().zip(self.sources).filter_map(array).collect();
             let part = start..arrays.first().map_or(end, |array| start + array.len());
@@ -148,7 +174,7 @@ impl Morsel<'_> {
     fn paged(&self) -> impl Iterator<Item = (usize, &Pages)> {
         self.sources.iter().enumerate().filter_map(|(place, source)| match source {
             Source::Pages(pages) => Some((place, *pages)),
-            Source::Arrays(_) => None,
+            Source::Arrays(_) | Source::Cached(_) => None,
         })
     }
 }

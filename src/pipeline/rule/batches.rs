@@ -1,7 +1,9 @@
 //! What a plan shows of the batches that reach a stretch.
 
+use std::time::Duration;
+
 use datafusion::common::config::ConfigOptions;
-use datafusion::datasource::memory::MemorySourceConfig;
+use datafusion::datasource::physical_plan::FileScanConfig;
 use datafusion::datasource::source::DataSourceExec;
 use datafusion::error::Result;
 use datafusion::physical_expr::Partitioning;
@@ -10,6 +12,7 @@ use datafusion::physical_plan::statistics::StatisticsContext;
 use datafusion::physical_plan::{ExecutionPlanProperties, StatisticsArgs};
 
 use super::Plan;
+use crate::cache::memory_source;
 use crate::readers;
 
 /// A smaller table is not worth more threads.
@@ -18,7 +21,12 @@ const MIN_SPREAD_BYTES: usize = 4 << 20;
 /// With rows like these, a full batch has over a hundred megabytes.
 const HEAVY_ROW_BYTES: usize = 16 << 10;
 
+/// From this size on, a session with a cache is taken to want it filled.
+const MIN_CACHED_BYTES: u64 = 64 << 20;
+
 pub(super) struct Batches {
+    /// About how much they hold, or 0 if that is not known.
+    bytes: u64,
     /// Whether a filter should pass them on as they are, instead of gathering them into full ones.
     pub are_heavy: bool,
     /// Whether half of the cores would get none, even if they are dealt out.
@@ -36,8 +44,7 @@ impl Batches {
         let (is_reader, partitions) =
             (readers::is_scan(input), input.output_partitioning().partition_count());
 
-        let source = input.downcast_ref().map(DataSourceExec::data_source);
-        let table = source.and_then(|source| source.downcast_ref::<MemorySourceConfig>());
+        let table = memory_source(input);
         let filled =
             table.map(|table| table.partitions().iter().filter(|batches| !batches.is_empty()));
         let batches =
@@ -52,6 +59,7 @@ impl Batches {
         let is_small = rows.is_some_and(|rows| rows < 2)
             || bytes.is_some_and(|bytes| bytes < MIN_SPREAD_BYTES);
         Ok(Self {
+            bytes: bytes.map_or_else(|| stored_bytes(input), |bytes| bytes as u64),
             are_heavy: is_reader
                 || rows
                     .zip(bytes)
@@ -60,6 +68,31 @@ impl Batches {
             busy_partitions,
         })
     }
+
+    /// How long the cores would take for this many passes, at about a nanosecond a byte. What can be
+    /// cached is expected to be read again and again.
+    pub fn cpu_time(&self, passes: usize, is_cached: bool, config: &ConfigOptions) -> Duration {
+        match is_cached && self.bytes >= MIN_CACHED_BYTES {
+            true => Duration::MAX,
+            false => Duration::from_nanos(
+                self.bytes.saturating_mul(passes as u64)
+                    / config.execution.target_partitions.max(1) as u64,
+            ),
+        }
+    }
+}
+
+/// Of a scan's files, since Parquet tells no size for a column of bytes. A reader is too slow to count.
+fn stored_bytes(input: &Plan) -> u64 {
+    let source = input.downcast_ref().map(DataSourceExec::data_source);
+    let scan = source
+        .and_then(|source| source.downcast_ref::<FileScanConfig>())
+        .filter(|_| !readers::is_scan(input));
+    scan.iter()
+        .flat_map(|scan| &scan.file_groups)
+        .flat_map(|group| group.iter())
+        .map(|file| file.effective_size())
+        .sum()
 }
 
 /// Whether it deals the batches of its input out to more partitions.

@@ -25,7 +25,9 @@ pub(crate) struct PipelineRule;
 
 impl PhysicalOptimizerRule for PipelineRule {
     fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
-        if !SessionOptions::of(config)?.settings.fuses() {
+        let session = SessionOptions::of(config)?;
+        session.cache.sweep();
+        if !session.settings.fuses() {
             return Ok(plan);
         }
         let replace = |node: Plan| {

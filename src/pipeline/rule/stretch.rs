@@ -3,6 +3,8 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use bytefusion_kernels::Device;
+use bytefusion_kernels::pipeline::expect_work;
 use datafusion::common::config::ConfigOptions;
 use datafusion::error::Result;
 use datafusion::physical_expr::expressions::Column;
@@ -18,6 +20,7 @@ use datafusion::physical_plan::{ExecutionPlanProperties, replace_children_if_nec
 use super::aggregate::{self, Aggregate};
 use super::batches::{Batches, is_dealer};
 use super::{Plan, scan};
+use crate::cache::CachedTable;
 use crate::pages::PagedScan;
 use crate::pipeline::builder::{Builder, Scope};
 use crate::pipeline::exec::{PipelineExec, Reading};
@@ -165,7 +168,17 @@ impl Stretch {
             }
         }
         let batches = Batches::of(&self.input, self.dealer.as_ref(), config)?;
-        let gains = !(paged.is_empty() && unpaged.is_empty())
+        let session = SessionOptions::of(config)?;
+        let has_kernel = calls.iter().any(|(_, function)| function.has_unary_kernel());
+        let table = has_kernel
+            .then(|| CachedTable::new(&session, &self.input, &Vec::from_iter(program.sources())))
+            .flatten();
+        if has_kernel && session.settings.kernels.device == Device::Auto {
+            let is_cached = table.is_some() || (session.settings.caches() && !paged.is_empty());
+            expect_work(batches.cpu_time(calls.len() + 2 * paged.len().min(1), is_cached, config));
+        }
+        let gains = table.is_some()
+            || !(paged.is_empty() && unpaged.is_empty())
             || has_repeats
             || program.shares_bytes()
             || program.has_guards()
@@ -193,9 +206,9 @@ impl Stretch {
                 properties.with_partitioning(Partitioning::UnknownPartitioning(partitions));
         }
         let schema = Arc::clone(properties.eq_properties.schema());
-        let pipeline = Pipeline::new(program, &paged, schema, SessionOptions::of(config)?);
-        let paged = scan.map(|scan| scan.columns(&paged));
-        let reading = Reading { paged, unpaged, busy_partitions: batches.busy_partitions };
+        let pipeline = Pipeline::new(program, &paged, table.is_some(), schema, session);
+        let paged = scan.map(|scan| scan.columns(&paged, &pipeline.session));
+        let reading = Reading { paged, unpaged, table, busy_partitions: batches.busy_partitions };
         let mut plan: Plan = Arc::new(PipelineExec::new(input, pipeline, properties, reading));
 
         // Dealing out a reader's batches would merge them, and the pipeline has used the cores.
