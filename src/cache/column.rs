@@ -63,7 +63,7 @@ impl CachedColumn {
             .map(part)
             .collect();
         let granting = Arc::clone(&cache);
-        let filler = Filler::new(Box::new(move |least, wanted| granting.grant(least, wanted)));
+        let filler = Filler::new(Box::new(move |sizes, limit| granting.grant(sizes, limit)));
         Some(Arc::new(Self { name: name.into(), cache, parts, filler }))
     }
 
@@ -111,7 +111,9 @@ impl CachedColumn {
                     .map(|(good, _)| good.end)
                     .or_else(gap)
                     .map_or(rest.end, |end| end.min(rest.end));
-                hits.extend(found.map(|(_, run)| hit(start, &run, rest.start..end)));
+                if let Some((_, run)) = found {
+                    add_hit(&mut hits, start, &run, rest.start..end);
+                }
                 (start, rest.start) = (start + (end - rest.start) as usize, end);
             }
         }
@@ -119,14 +121,25 @@ impl CachedColumn {
     }
 }
 
-/// For the rows at these addresses, which the run has, and the first of which is `start` in its morsel.
-pub(crate) fn hit(start: usize, run: &Run, addresses: Range<u64>) -> Hit {
+/// Adds the rows at these addresses, which the run has, and the first of which is `start` in its morsel.
+/// Returns their size.
+pub(crate) fn add_hit(
+    hits: &mut Vec<Hit>,
+    start: usize,
+    run: &Run,
+    addresses: Range<u64>,
+) -> usize {
     let first = split(addresses.start).1;
-    Hit {
-        start,
-        segment: Arc::clone(&run.segment),
-        rows: run.places(first..first + (addresses.end - addresses.start)),
+    let rows = run.places(first..first + (addresses.end - addresses.start));
+    let goes_on = |last: &&mut Hit| {
+        Arc::ptr_eq(&last.segment, &run.segment)
+            && (last.start + last.rows.len(), last.rows.end) == (start, rows.start)
+    };
+    match hits.last_mut().filter(goes_on) {
+        Some(last) => last.rows.end = rows.end,
+        None => hits.push(Hit { start, segment: Arc::clone(&run.segment), rows: rows.clone() }),
     }
+    run.segment.bytes(rows)
 }
 
 impl fmt::Debug for CachedColumn {

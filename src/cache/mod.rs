@@ -11,6 +11,7 @@ mod tables;
 
 use std::collections::{HashMap, HashSet};
 use std::fmt;
+use std::ops::RangeInclusive;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::sync::{Arc, Weak};
@@ -21,7 +22,7 @@ use datafusion::arrow::datatypes::DataType;
 use parking_lot::Mutex;
 
 #[cfg(feature = "parquet")]
-pub(crate) use column::hit;
+pub(crate) use column::add_hit;
 pub(crate) use column::{CachedColumn, Origin, ROW_BITS};
 pub(crate) use listing::listing;
 pub(crate) use tables::{CachedTable, memory_source};
@@ -138,9 +139,9 @@ impl Cache {
         owners.map(entry).collect()
     }
 
-    fn grant(&self, least: usize, wanted: usize) -> Option<Grant> {
-        let state = self.state.lock();
-        let room = || state.capacity.saturating_sub(self.held_bytes.load(Relaxed));
+    fn grant(&self, sizes: RangeInclusive<usize>, limit: usize) -> Option<Grant> {
+        let (state, (least, wanted)) = (self.state.lock(), sizes.into_inner());
+        let room = || state.capacity.min(limit).saturating_sub(self.held_bytes.load(Relaxed));
         state.evict(least.saturating_sub(room()), false);
         (room() >= least).then(|| Grant::new(wanted.min(room()), &self.held_bytes))
     }

@@ -58,8 +58,9 @@ impl<S: Clone> Runs<S> {
     }
 
     /// The run that has `row`, and the end of the rows that it is good for. One with gaps must also have
-    /// all rows in its span that come `next`, or each gap would end a morsel.
-    pub fn find(&self, row: u64, next: impl Iterator<Item = u64>) -> Option<(Run<S>, u64)> {
+    /// all rows in its span that come `next`, or each gap would end a morsel. Otherwise it is dropped, to make
+    /// room for what this scan reads.
+    pub fn find(&mut self, row: u64, next: impl Iterator<Item = u64>) -> Option<(Run<S>, u64)> {
         let run = self
             .0
             .range(..=row)
@@ -72,7 +73,12 @@ impl<S: Clone> Runs<S> {
             if !(end..run.span.end).contains(&wanted) {
                 break;
             }
-            end = numbers.binary_search(&wanted).ok().map(|_| wanted + 1)?;
+            if numbers.binary_search(&wanted).is_err() {
+                let start = run.span.start;
+                self.0.remove(&start);
+                return None;
+            }
+            end = wanted + 1;
         }
         Some((run.clone(), end))
     }

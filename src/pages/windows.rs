@@ -13,7 +13,7 @@ use datafusion::execution::SendableRecordBatchStream;
 use futures::TryStreamExt;
 
 use super::cursor::{Cursor, Part};
-use crate::cache::{Origin, hit};
+use crate::cache::{Origin, add_hit};
 use crate::dictionaries::Dictionaries;
 use crate::pipeline::{Morsel, Paged};
 
@@ -227,22 +227,9 @@ impl OpenColumn {
             Part::Cached(run) => {
                 for rows in self.wanted.drain(..) {
                     let start = self.hits.last().map_or(0, |last| last.start + last.rows.len());
-                    let new = hit(
-                        start,
-                        &run,
-                        self.addresses.start + rows.start as u64
-                            ..self.addresses.start + rows.end as u64,
-                    );
-                    self.page_bytes += new.segment.bytes(new.rows.clone());
-                    match self.hits.last_mut() {
-                        Some(last)
-                            if Arc::ptr_eq(&last.segment, &new.segment)
-                                && last.rows.end == new.rows.start =>
-                        {
-                            last.rows.end = new.rows.end
-                        }
-                        _ => self.hits.push(new),
-                    }
+                    let [first, end] =
+                        [rows.start, rows.end].map(|row| self.addresses.start + row as u64);
+                    self.page_bytes += add_hit(&mut self.hits, start, &run, first..end);
                 }
             }
             // Another column has ended the window at its first row.

@@ -199,7 +199,7 @@ impl ExecutionPlan for PipelineExec {
             baseline: BaselineMetrics::new(&self.metrics, partition),
             pages: paged_counter("pages"),
             redone: counter("redone_morsels"),
-            cached_rows: is_cached.then(|| counter("cached_rows")).unwrap_or_default(),
+            cached_rows: if is_cached { counter("cached_rows") } else { Default::default() },
             reread: self.reading.paged.as_ref().filter(|_| is_cached).map(reread),
         });
         let share = Arc::new(Share {

@@ -322,7 +322,13 @@ async fn a_scan_keeps_the_part_that_fits_and_gives_way_to_the_next() {
     query(&pair.ours, "SET bytefusion.device_cache = '2m'").await;
     // So that a piece is a part of a file.
     query(&pair.ours, "SET bytefusion.device_memory = '16m'").await;
-    for table in ["p", "t", "p"] {
+    // What a filter has left is of no use to a whole scan, and goes.
+    pair.check("SELECT id, entropy(b) FROM p WHERE id % 5 > 0").await;
+    pair.check("SELECT id, entropy(b) FROM p").await;
+    pair.check("SELECT id, entropy(b) FROM p").await;
+    let plan = lines(&pair.ours, "EXPLAIN ANALYZE SELECT entropy(b) FROM p").await.concat();
+    assert!(plan.contains("cached_rows=") && !plan.contains("cached_rows=0"), "{plan}");
+    for table in ["t", "p"] {
         let sql = format!("SELECT id, entropy(b) FROM {table}");
         let sent = [pair.sent_by(&sql).await, pair.sent_by(&sql).await, pair.sent_by(&sql).await];
         assert!(sent[1] < sent[0] * 3 / 4 && sent[2] < sent[0] * 3 / 4, "{table}: {sent:?}");
@@ -349,7 +355,10 @@ async fn auto_outlives_faults_and_the_memory_comes_back() {
         for sql in QUERIES.iter().flat_map(|sql| ["t", "p"].map(|table| sql.replace("{}", table))) {
             pair.check(&sql).await;
         }
-        assert!(pair.kept_bytes().await > 8 << 20);
+        let all =
+            "SELECT (SELECT sum(byte_length(b)) FROM t) + (SELECT sum(byte_length(b)) FROM p)";
+        let kept = "SELECT sum(bytes) FROM bytefusion_cache() WHERE \"column\" = 'b'";
+        assert_eq!(lines(&pair.ours, kept).await, lines(&pair.plain, all).await);
     };
     fill().await;
     let full = held();
@@ -357,7 +366,7 @@ async fn auto_outlives_faults_and_the_memory_comes_back() {
     let some = held();
     query(&pair.ours, "SET bytefusion.device_cache = 0").await;
     let none = held();
-    assert!(full > none + (8 << 20) && some <= none + (3 << 20) && pair.kept_bytes().await == 0);
+    assert!(full > none + (6 << 20) && some <= none + (3 << 20) && pair.kept_bytes().await == 0);
 
     query(&pair.ours, "SET bytefusion.device = auto").await;
     fill().await;

@@ -32,8 +32,10 @@ async fn a_value_larger_than_device_memory_is_named_by_gpu_and_answered_by_auto(
     assert_eq!(workload.failures(&auto).await, []);
 
     let (failed, errors): (Vec<_>, Vec<_>) = workload.failures(&gpu).await.into_iter().unzip();
-    let reads_the_value =
-        |sql: &&str| ["(b)", "(b,", "(z)", "(f)", "(c)"].iter().any(|call| sql.contains(call));
+    let reads_the_value = |sql: &&str| {
+        !sql.contains("id <> 100")
+            && ["(b)", "(b,", "(z)", "(f)", "(c)"].iter().any(|call| sql.contains(call))
+    };
     let readers: Vec<_> =
         workload.queries.iter().map(|query| query.0).filter(reads_the_value).collect();
     assert_eq!(failed, readers, "{errors:#?}");

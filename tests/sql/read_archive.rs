@@ -144,7 +144,17 @@ async fn an_error_names_the_file_and_the_member() {
     flipped[100_000] ^= 1;
     let inner = zip_of(&[("inner.zip".into(), zip.clone())]);
     let fixture = |name| std::fs::read(format!("{FOLDER}/other/{name}")).unwrap();
-    let cases: [(&[u8], &str, &[&str]); 10] = [
+    let wiped = |bytes: usize| [&tar[..1536], &vec![0; bytes], &tar[1536 + bytes..]].concat();
+    let cases: [(&[u8], &str, &[&str]); 15] = [
+        (&wiped(512), "after member '0': it goes on past an end mark", &["0"]),
+        (&zstd(&wiped(4096)), "after member '0': it goes on past an end mark", &["0"]),
+        (&[&tar[..], &tar[..300]].concat(), "after member '2': it goes on", &["0", "1", "2"]),
+        (
+            &[zstd(&tar), b"a signature".into()].concat(),
+            "other bytes follow its zstd data",
+            &["0", "1", "2"],
+        ),
+        (&[fixture("twice.zip"), fixture("latin.zip")].concat(), "several ZIPs in a row", &[]),
         (&tar[..200_000], "member '1': it is cut off", &["0"]),
         (&tar[..2048 - 512], "it is cut off in or after member '0'", &["0"]),
         (&zstd(&tar)[..200_000], "member '1': it is cut off", &["0"]),
@@ -166,6 +176,30 @@ async fn an_error_names_the_file_and_the_member() {
         );
         assert!(message.contains(cause), "{message}");
         assert_eq!(lines(&forgiving().await, &sql).await, kept, "{cause}");
+    }
+}
+
+#[tokio::test]
+async fn what_surrounds_an_archive_or_precedes_its_names_changes_nothing() {
+    let (members, name) = (numbered(&[10]), format!("{}\n\nb", "a".repeat(120)));
+    let mut long_window = zstd::Encoder::new(Vec::new(), 1).unwrap();
+    long_window.window_log(29).and_then(|()| long_window.write_all(&tar_of(&members))).unwrap();
+    let mut attributes = tar::Builder::new(Vec::new());
+    attributes
+        .append_pax_extensions([("comment", &b"a\n\nb"[..]), ("path", name.as_bytes())])
+        .unwrap();
+    let attributes = [attributes.get_ref().clone(), tar_of(&members)].concat();
+    for (bytes, name) in [
+        ([b"a program".into(), zip_of(&members), vec![7; 100]].concat(), "0"),
+        ([tar_of(&members), Random(1).bytes(700)].concat(), "0"),
+        (long_window.finish().unwrap(), "0"),
+        (attributes, &name),
+    ] {
+        let (_folder, table) = saved(&bytes);
+        assert_eq!(
+            lines(&session(), &format!("SELECT member, byte_length(content) FROM {table}")).await,
+            [format!("{name} 10")]
+        );
     }
 }
 

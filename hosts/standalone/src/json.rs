@@ -59,6 +59,11 @@ fn ends(expr: &mut Expr) -> Option<[Option<&mut Expr>; 2]> {
             op: PGRegexMatch | PGRegexIMatch | PGRegexNotMatch | PGRegexNotIMatch,
             right,
         }
+        | Expr::BinaryOp {
+            left,
+            op: PGLikeMatch | PGILikeMatch | PGNotLikeMatch | PGNotILikeMatch,
+            right,
+        }
         | Expr::IsDistinctFrom(left, right)
         | Expr::IsNotDistinctFrom(left, right)
         | Expr::Like { expr: left, pattern: right, .. }
@@ -67,6 +72,10 @@ fn ends(expr: &mut Expr) -> Option<[Option<&mut Expr>; 2]> {
         | Expr::Between { expr: left, high: right, .. } => [Some(left), Some(right)],
         Expr::IsNull(first)
         | Expr::IsNotNull(first)
+        | Expr::AnyOp { left: first, .. }
+        | Expr::AllOp { left: first, .. }
+        | Expr::IsUnknown(first)
+        | Expr::IsNotUnknown(first)
         | Expr::IsTrue(first)
         | Expr::IsNotTrue(first)
         | Expr::IsFalse(first)

@@ -17,6 +17,7 @@ use arrow_buffer::NullBuffer;
 pub use compress::check_level;
 pub use format::Format;
 pub use timing::time_kernels;
+pub(crate) use unpacking::zstd_frame;
 pub use unpacking::{is_packed, unpacked};
 
 use crate::column::{Column, Operand, bytes_array, text_array};

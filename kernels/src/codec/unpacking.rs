@@ -32,6 +32,12 @@ pub fn unpacked<'a>(mut file: impl Read + Send + 'a) -> Result<Box<dyn Read + Se
     }
 }
 
+/// Reads one frame, with any window that `zstd --long` gives.
+pub(crate) fn zstd_frame<R: BufRead>(input: R) -> Result<zstd::Decoder<'static, R>> {
+    let mut reader = zstd::Decoder::with_buffer(input)?.single_frame();
+    reader.window_log_max(30 + usize::BITS / 64).map(|()| reader)
+}
+
 enum Member<R: BufRead> {
     Gzip(flate2::bufread::GzDecoder<R>),
     Zstd(zstd::Decoder<'static, R>),
@@ -44,7 +50,7 @@ impl<R: BufRead> Member<R> {
     fn open(format: Format, input: R) -> Result<Self> {
         Ok(match format {
             Format::Gzip => Self::Gzip(flate2::bufread::GzDecoder::new(input)),
-            Format::Zstd => Self::Zstd(zstd::Decoder::with_buffer(input)?.single_frame()),
+            Format::Zstd => Self::Zstd(zstd_frame(input)?),
             Format::Lz4 => Self::Lz4(lz4_flex::frame::FrameDecoder::new(Endless(input))),
             Format::Bzip2 => Self::Bzip2(bzip2::bufread::BzDecoder::new(input)),
             _ => Self::Xz(liblzma::bufread::XzDecoder::new(input)),
@@ -74,6 +80,12 @@ impl<R: BufRead> Member<R> {
             let ahead = input.fill_buf()?;
             match ahead.iter().take_while(|&&byte| byte == 0).count() {
                 _ if ahead.is_empty() => return Ok(None),
+                0 if ahead.len() >= HEAD_BYTES as usize && packing(ahead).is_none() => {
+                    return Err(io::Error::other(format!(
+                        "other bytes follow its {} data",
+                        format.name()
+                    )));
+                }
                 0 => return Self::open(format, input).map(Some),
                 zeros => input.consume(zeros),
             }

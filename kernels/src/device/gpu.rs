@@ -82,6 +82,11 @@ impl Gpu {
         self.default_budget
     }
 
+    /// The most that a cache may hold and still leave room for work: all but an eighth of that memory.
+    pub fn cache_limit(&self) -> usize {
+        self.default_budget / 4 * 7
+    }
+
     /// Has the driver compile all that `module` needs, so that no later call waits for it.
     pub fn prepare(&self, module: &'static Module) -> Result<()> {
         let _entered = self.enter()?;

@@ -94,7 +94,7 @@ impl Drop for Slab {
 }
 
 impl Lot {
-    /// Copies the column there, and waits, since the streams of other workers would not.
+    /// Queues a copy of the column. No other worker may read it before this one has waited.
     pub fn fill(self, worker: &Worker, column: &DeviceColumn) -> Result<SlabColumn> {
         assert!(std::ptr::eq(worker.gpu, self.slab.gpu) && Slab::footprint(column) == self.bytes);
         let offsets =
@@ -107,7 +107,6 @@ impl Lot {
             worker.copy(offsets, from.offsets, offset_bytes(column))?;
             worker.copy(data, from.data, column.bytes() + PADDING_BYTES)?;
         }
-        worker.wait()?;
         Ok(SlabColumn {
             lot: self,
             layout: Layout { data, offsets, ..from },

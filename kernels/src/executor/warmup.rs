@@ -11,8 +11,8 @@ use parking_lot::Mutex;
 use crate::device::{Gpu, Module};
 
 /// Starting a GPU takes up to a third of a second, slows the busy cores by a fifth meanwhile, and
-/// delays the exit by a tenth of a second. Work that ends sooner than this would only pay that.
-const BUSY_BEFORE_START: Duration = Duration::from_millis(200);
+/// delays the exit by a tenth of a second. Work that ends sooner than this would lose by it.
+const BUSY_BEFORE_START: Duration = Duration::from_millis(350);
 
 /// One call with this much to do will itself outlast the start, so it need not prove that first.
 const HEAVY_LOAD: usize = 1 << 30;

@@ -3,7 +3,7 @@
 //! A piece that has a source's rows on the device anyway leaves a copy as a [`Segment`]. The caller
 //! says what those rows are, keeps the segment, and later hands parts of it to a morsel as hits.
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
@@ -17,7 +17,7 @@ use crate::device::{Grant, Slab, SlabColumn, Worker};
 use crate::{Error, Result};
 
 /// A slab has up to this, and a quarter of what its scan has kept so far, which bounds the waste.
-const MAX_SLAB_BYTES: usize = 256 << 20;
+const MAX_SLAB_BYTES: usize = 512 << 20;
 
 /// A hit this large is a piece by itself, and is read where it lies. Smaller ones are gathered.
 const LONE_HIT_BYTES: usize = 4 << 20;
@@ -26,6 +26,7 @@ const LONE_HIT_BYTES: usize = 4 << 20;
 pub struct Segment {
     column: SlabColumn,
     offsets: Vec<u64>,
+    /// A copy, since the buffer of an imported array keeps all of that alive.
     nulls: Option<NullBuffer>,
 }
 
@@ -59,8 +60,8 @@ impl Hit {
     }
 }
 
-/// Gives leave for a slab of at least the first size and at most the second.
-type Granting = Box<dyn Fn(usize, usize) -> Option<Grant> + Send + Sync>;
+/// Gives leave for a slab of a size in the range, such that all slabs stay within the second argument.
+type Granting = Box<dyn Fn(RangeInclusive<usize>, usize) -> Option<Grant> + Send + Sync>;
 
 /// Makes the segments for one column of a scan, until it gets no more memory.
 pub struct Filler {
@@ -90,25 +91,17 @@ impl Filler {
         self.is_full.store(true, Relaxed);
     }
 
-    /// Before the steps. They then pick their rows on the device, and nothing is sent twice.
-    pub(super) fn prepare(&self, worker: &Worker, column: &Column) -> Result<()> {
-        match self.is_open() && self.is_mostly_read.load(Relaxed) {
-            true => column.on_device(worker).map(drop),
-            false => Ok(()),
-        }
-    }
-
-    /// After the steps, which have sent `sent_bytes`.
-    pub(super) fn keep(
-        &self,
-        worker: &Worker,
-        column: &Column,
-        sent_bytes: u64,
-    ) -> Result<Option<Segment>> {
-        let offsets = column.offsets()?;
-        if column.needs_fetch() || 2 * sent_bytes >= offsets[column.rows()] {
+    /// After steps that have sent `sent_bytes`.
+    pub(super) fn note_reading(&self, column: &Column, sent_bytes: u64) -> Result<()> {
+        if column.needs_fetch() || 2 * sent_bytes >= column.offsets()?[column.rows()] {
             self.is_mostly_read.store(true, Relaxed);
         }
+        Ok(())
+    }
+
+    /// Starts a copy, which stands once the worker has waited. It is best made before the steps. They then
+    /// pick their rows on the device, and their own waits cover it.
+    pub(super) fn keep(&self, worker: &Worker, column: &Column) -> Result<Option<Segment>> {
         if !self.is_open() || !self.is_mostly_read.load(Relaxed) {
             return Ok(None);
         }
@@ -118,8 +111,11 @@ impl Filler {
         };
         let (mut latest, bytes) = (self.slab.lock(), Slab::footprint(&packed));
         let lot = latest.0.upgrade().and_then(|slab| slab.claim(&packed)).or_else(|| {
-            let grant = (self.grant)(bytes, (latest.1 / 4).min(MAX_SLAB_BYTES).max(bytes))?;
-            // The GPU may have less memory than the cache was given.
+            let grant = (self.grant)(
+                bytes..=(latest.1 / 4).min(MAX_SLAB_BYTES).max(bytes),
+                worker.gpu().cache_limit(),
+            )?;
+            // Another program may have taken the memory.
             let slab = Slab::new(worker, grant)
                 .inspect_err(|error| log::info!("{error}; keeping no more"))
                 .ok()?;
@@ -134,8 +130,8 @@ impl Filler {
         };
         Ok(Some(Segment {
             column: lot.fill(worker, &packed)?,
-            offsets: offsets.into(),
-            nulls: column.nulls().cloned(),
+            offsets: column.offsets()?.into(),
+            nulls: column.nulls().map(|nulls| nulls.iter().collect()),
         }))
     }
 }

@@ -182,20 +182,24 @@ impl<S: Fn(&mut Piece, &[Column]) -> Result<T>, T> Pipeline<'_, S, T> {
         };
         let columns: Vec<_> =
             self.morsel.sources.iter().enumerate().map(column).collect::<Result<_>>()?;
-        let missing = || {
-            self.cached
-                .iter()
-                .zip(&columns)
-                .enumerate()
-                .filter(|(_, (cached, _))| !cached.has(rows.start))
-        };
-        missing().try_for_each(|(_, (cached, column))| cached.filler.prepare(worker, column))?;
+        let mut missing = Vec::new();
+        for (place, (cached, column)) in self.cached.iter().zip(&columns).enumerate() {
+            if !cached.has(rows.start) {
+                missing.push((place, cached.filler, cached.filler.keep(worker, column)?));
+            }
+        }
         let before = worker.traffic().0;
         self.piece(rows.clone(), Some(worker), &columns, outcome)?;
         let sent_bytes = worker.traffic().0 - before;
-        for (place, (cached, column)) in missing() {
-            let segment = cached.filler.keep(worker, column, sent_bytes)?;
-            outcome.segments.extend(segment.map(|segment| (place, rows.clone(), segment.into())));
+        for (place, filler, mut segment) in missing {
+            if segment.is_none() {
+                filler.note_reading(&columns[place], sent_bytes)?;
+                segment = filler.keep(worker, &columns[place])?;
+            }
+            if let Some(segment) = segment {
+                worker.wait()?;
+                outcome.segments.push((place, rows.clone(), segment.into()));
+            }
         }
         Ok(())
     }

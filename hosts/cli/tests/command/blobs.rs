@@ -106,6 +106,7 @@ fn a_field_is_taken_from_decoded_json() {
         FROM (SELECT to_utf8(decompress(compress(column1, 'zstd'))) AS j
               FROM (VALUES ('{"a": ["é"], "n": 1}'), ('{"a": ["x"], "n": 2}'), ('no JSON')))
         WHERE j->>'n' = '1' AND '1' = j->>'n' AND j->>'n' <> j->'a'->>0 AND j->>'x' IS NULL
+          AND j->>'n' = ANY(['1']) AND j->>'n' ~~ '1%' AND j->>'x' = '' IS UNKNOWN
           AND j->'a'->>0 IN ('é', 'y') AND j->>'n' || '!' LIKE '1!' AND (j->>'n')::INT < 2
           AND j->>('' || 'n') BETWEEN '0' AND '1' AND '1?' = j->>'n' || '?'"#;
     assert_eq!(csv(&mut command(), sql), "first,next\né,2\n");

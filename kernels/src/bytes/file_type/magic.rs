@@ -39,6 +39,7 @@ fn media_type(value: &[u8]) -> String {
     }
     let found = first_match(value);
     match found.as_str() {
+        UNKNOWN if value.starts_with(b"PK\x03\x04") => "application/zip".into(),
         // The crate takes most legacy encodings for binary, and any valid UTF-8 for text.
         UNKNOWN => as_text(value).map_or(found, |text| first_match(text.as_bytes())),
         PLAIN if as_text(value).is_none() => UNKNOWN.into(),

@@ -1,6 +1,6 @@
 //! tar, plain or compressed, and several of those one after another.
 
-use std::cell::Cell;
+use std::cell::RefCell;
 use std::io::{self, BufRead, BufReader, Cursor, ErrorKind, Read, Seek, SeekFrom};
 
 use tar::{Archive, Entry, EntryType};
@@ -12,7 +12,7 @@ use crate::files::is_tar_header;
 const BLOCK: usize = 512;
 
 /// The crate holds a long name or a member's attributes whole, however large they claim to be.
-const MAX_HEADER_BYTES: u64 = 16 << 20;
+const MAX_HEADER_BYTES: usize = 16 << 20;
 
 /// No more than this is read after an end mark, in search of another archive or of a checksum.
 const MAX_TRAILING_BYTES: u64 = 256 << 20;
@@ -37,11 +37,7 @@ pub(super) fn read_packed(source: impl Read + Send, visit: Visitor) -> Result<()
         copied if copied < bytes => Err(ErrorKind::UnexpectedEof.into()),
         _ => Ok(()),
     };
-    let mut plain = unpacked(source)?;
-    read(&mut plain, skip, visit)?;
-    // A compressor's checksum comes last.
-    io::copy(&mut plain.take(MAX_TRAILING_BYTES), &mut io::sink())?;
-    Ok(())
+    read(&mut unpacked(source)?, skip, visit)
 }
 
 fn read<R: Read>(
@@ -54,19 +50,41 @@ fn read<R: Read>(
     if !is_empty && (zeros > 0 || !is_tar_header(&first)) {
         return Err(Stop::NoArchive(None));
     }
-    while is_tar_header(&first) {
-        let allowance = Cell::new(MAX_HEADER_BYTES);
+    while !first.is_empty() {
+        let headers = RefCell::new(Some(Vec::new()));
         let blocks = Blocks {
             first: Cursor::new(first),
             input: &mut *input,
             skip: &skip,
             position: 0,
-            allowance: &allowance,
+            headers: &headers,
         };
-        read_members(&mut Archive::new(blocks), &allowance, visit)?;
-        first = next_block(input)?.0;
+        let last = read_members(&mut Archive::new(blocks), &headers, visit)?;
+        let fault = |error| Stop::Unreadable(format!("after member '{last}': {error}"));
+        first = next_archive(input).map_err(fault)?;
     }
     Ok(())
+}
+
+/// After an empty block: the first block of another archive, or nothing. Either way a compressor has
+/// verified its checksum, which comes last.
+fn next_archive(input: &mut impl Read) -> io::Result<Vec<u8>> {
+    let (mut block, zeros) = next_block(input)?;
+    if block.is_empty() || is_tar_header(&block) && zeros > 0 {
+        return Ok(block);
+    }
+    // Such things as a signature may follow an end mark. Otherwise a header has been wiped out.
+    let is_of_tar = |block: &[u8]| block == [0; BLOCK] || block.get(257..262) == Some(b"ustar");
+    for _ in 0..MAX_TRAILING_BYTES / BLOCK as u64 {
+        if zeros == 0 || is_of_tar(&block) {
+            break;
+        }
+        block.clear();
+        if input.take(BLOCK as u64).read_to_end(&mut block)? == 0 {
+            return Ok(block);
+        }
+    }
+    Err(io::Error::other("it goes on past an end mark, so it is damaged"))
 }
 
 /// The next one that is not all zeros, which is short or empty at the end, and how many were.
@@ -82,11 +100,12 @@ fn next_block(input: &mut impl Read) -> io::Result<(Vec<u8>, u64)> {
     }
 }
 
+/// Gives the name of the last.
 fn read_members(
     archive: &mut Archive<impl Read + Seek>,
-    allowance: &Cell<u64>,
+    headers: &Headers,
     visit: Visitor,
-) -> Result<(), Stop> {
+) -> Result<String, Stop> {
     let mut last = None;
     for entry in archive.entries_with_seek()? {
         let fault = |error: io::Error| match (&last, error.kind()) {
@@ -98,10 +117,8 @@ fn read_members(
             (None, _) => error.into(),
         };
         let mut entry = entry.map_err(fault)?;
-        if entry.header().entry_type().is_pax_global_extensions() {
-            continue;
-        }
-        let (member, sparseness) = described(&mut entry).map_err(fault)?;
+        let own_headers = headers.take().unwrap_or_default();
+        let (member, sparseness) = described(&entry, &own_headers).map_err(fault)?;
         let kinds = [EntryType::Regular, EntryType::Continuous, EntryType::GNUSparse];
         if kinds.contains(&entry.header().entry_type()) && !member.name.ends_with('/') {
             let mut append = |out: &mut Vec<u8>| match sparseness.as_deref() {
@@ -111,32 +128,31 @@ fn read_members(
                     Err(io::Error::other("it is a sparse file in a pax layout other than 1.0"))
                 }
             };
-            allowance.set(u64::MAX);
             visit(&member, Content { member: &member, append: &mut append, stands_alone: false })?;
         } else if entry.header().entry_type().as_byte() == b'M' {
             return Err(in_member(&member.name, "it starts in another volume"));
         }
-        allowance.set(MAX_HEADER_BYTES);
+        headers.replace(Some(Vec::new()));
         last = Some(member.name);
     }
-    Ok(())
+    Ok(last.unwrap_or_default())
 }
 
 /// The member, and the version of its layout if pax attributes say that it is sparse.
-fn described(entry: &mut Entry<impl Read>) -> io::Result<(Member, Option<String>)> {
+fn described(entry: &Entry<impl Read>, headers: &[u8]) -> io::Result<(Member, Option<String>)> {
     let seconds = entry.header().mtime().ok().map(|seconds| seconds as i64);
     let modified = seconds.and_then(|seconds| seconds.checked_mul(1_000_000));
     let (mut member, mut sparseness) =
         (Member { name: text(&entry.path_bytes()), size: entry.size(), modified }, None);
-    // The crate cannot read a value that holds a line end, as extended attributes may.
-    for record in entry.pax_extensions()?.into_iter().flatten().flatten() {
-        let value = record.value().unwrap_or_default();
-        match record.key_bytes() {
+    for (key, bytes) in pax_records(headers) {
+        let value = str::from_utf8(bytes).unwrap_or_default();
+        match key {
+            b"path" if sparseness.is_none() => member.name = text(bytes),
             b"mtime" => {
                 member.modified =
                     value.parse().ok().map(|seconds: f64| (seconds * 1e6).round() as i64)
             }
-            b"GNU.sparse.name" => member.name = text(record.value_bytes()),
+            b"GNU.sparse.name" => member.name = text(bytes),
             b"GNU.sparse.major" => sparseness = Some(value.into()),
             b"GNU.sparse.numblocks" => sparseness = Some("0".into()),
             b"GNU.sparse.realsize" | b"GNU.sparse.size" => {
@@ -146,6 +162,26 @@ fn described(entry: &mut Entry<impl Read>) -> io::Result<(Member, Option<String>
         }
     }
     Ok((member, sparseness))
+}
+
+/// The keys and values among a member's headers, which lie end to end without their padding. The crate
+/// would cut a record at a line end, which names and extended attributes may hold.
+fn pax_records(mut headers: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
+    let mut records: &[u8] = &[];
+    while let Some((header, rest)) = headers.split_at_checked(BLOCK)
+        && let header = tar::Header::from_byte_slice(header)
+        && let kind @ (b'x' | b'K' | b'L') = header.entry_type().as_byte()
+        && let Some((data, rest)) =
+            header.entry_size().ok().and_then(|size| rest.split_at_checked(size as usize))
+    {
+        (records, headers) = (if kind == b'x' { data } else { records }, rest);
+    }
+    std::iter::from_fn(move || {
+        let digits = memchr::memchr(b' ', records)?;
+        let record = records.split_off(..str::from_utf8(&records[..digits]).ok()?.parse().ok()?)?;
+        let pair = record.get(digits + 1..)?.strip_suffix(b"\n")?;
+        memchr::memchr(b'=', pair).map(|at| (&pair[..at], &pair[at + 1..]))
+    })
 }
 
 /// With `\xNN` for each byte that is not UTF-8, so that two such names still differ.
@@ -160,7 +196,7 @@ fn text(name: &[u8]) -> String {
 fn append_sparse(content: impl Read, size: u64, out: &mut Vec<u8>) -> io::Result<()> {
     let bad = || io::Error::other("the map of its holes is damaged");
     let (mut content, start) = (BufReader::new(content), out.len());
-    let mut map = content.by_ref().take(MAX_HEADER_BYTES);
+    let mut map = content.by_ref().take(MAX_HEADER_BYTES as u64);
     let mut numbers = map.by_ref().lines().map(|line| line?.parse::<u64>().map_err(|_| bad()));
     let mut next = || numbers.next().unwrap_or_else(|| Err(bad()));
     let parts: Vec<_> = (0..next()?).map(|_| Ok((next()?, next()?))).collect::<io::Result<_>>()?;
@@ -176,6 +212,9 @@ fn append_sparse(content: impl Read, size: u64, out: &mut Vec<u8>) -> io::Result
     Ok(())
 }
 
+/// What has been read on the way to the next member, or `None` once that is reached.
+type Headers = RefCell<Option<Vec<u8>>>;
+
 /// One archive's bytes for the crate. They never end, since it would take that for an end mark.
 struct Blocks<'a, R, S> {
     /// It has been read already.
@@ -183,8 +222,7 @@ struct Blocks<'a, R, S> {
     input: &'a mut R,
     skip: S,
     position: u64,
-    /// How many more bytes may be read before the next member is reached.
-    allowance: &'a Cell<u64>,
+    headers: &'a Headers,
 }
 
 impl<R: Read, S> Read for Blocks<'_, R, S> {
@@ -193,8 +231,14 @@ impl<R: Read, S> Read for Blocks<'_, R, S> {
         if count == 0 && !out.is_empty() {
             return Err(ErrorKind::UnexpectedEof.into());
         }
-        let too_long = || io::Error::other("a member's name and attributes have more than 16 MiB");
-        self.allowance.set(self.allowance.get().checked_sub(count).ok_or_else(too_long)?);
+        if let Some(headers) = &mut *self.headers.borrow_mut() {
+            headers.extend_from_slice(&out[..count as usize]);
+            if headers.len() > MAX_HEADER_BYTES {
+                return Err(io::Error::other(
+                    "a member's name and attributes have more than 16 MiB",
+                ));
+            }
+        }
         self.position += count;
         Ok(count as usize)
     }

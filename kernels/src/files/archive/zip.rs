@@ -22,7 +22,8 @@ fn little(bytes: &[u8]) -> u64 {
 pub(super) fn read<R: Read + Seek>(source: &mut Source<R>, visit: Visitor) -> Result<(), Stop> {
     let starts_as_one = source.at(0, 4)? == MEMBER_MARK;
     let length = source.seek(SeekFrom::End(0))?;
-    if !starts_as_one && !ends_as_one(source, length)? {
+    let last_directory = last_directory(source, length)?;
+    if !starts_as_one && last_directory.is_none() {
         return Err(Stop::NoArchive(None));
     }
     // Were the start left to be found, a cut archive could pass for a ZIP that is stored in it.
@@ -38,6 +39,15 @@ pub(super) fn read<R: Read + Seek>(source: &mut Source<R>, visit: Visitor) -> Re
         }
         Err(error) => return Err(without_directory(source, length, error)?),
     };
+    if entries
+        .last()
+        .zip(last_directory)
+        .is_some_and(|(own, last)| own.central_header_start() < last)
+    {
+        return Err(Stop::Unreadable(
+            "it is several ZIPs in a row, which find_files can part".into(),
+        ));
+    }
     // Bombs that have no large member use the same bytes for many.
     if entries.iter().map(|entry| u128::from(entry.compressed_size())).sum::<u128>() > length.into()
     {
@@ -65,17 +75,31 @@ pub(super) fn read<R: Read + Seek>(source: &mut Source<R>, visit: Visitor) -> Re
     Ok(())
 }
 
-/// As one does that has no member, or follows a program or a script.
-fn ends_as_one<R: Read + Seek>(source: &mut Source<R>, length: u64) -> io::Result<bool> {
-    let most = END_BYTES as u64 + u64::from(u16::MAX);
-    let tail = source.at(length.saturating_sub(most), most)?;
-    let ends_file = |record: &[u8]| match record.split_first_chunk::<END_BYTES>() {
-        Some(([.., low, high], comment)) => {
-            usize::from(u16::from_le_bytes([*low, *high])) == comment.len()
+/// Where the directory starts that the last end record is for. A program may come before a ZIP, and a
+/// certificate or padding after it.
+fn last_directory<R: Read + Seek>(source: &mut Source<R>, length: u64) -> io::Result<Option<u64>> {
+    /// ZIP64's own record, and what points to that.
+    const WIDE_BYTES: usize = 76;
+    const MOST_TRIED: usize = 8;
+    let start = length.saturating_sub((WIDE_BYTES + END_BYTES) as u64 + u64::from(u16::MAX));
+    let tail = source.at(start, length - start)?;
+    for at in memmem::rfind_iter(&tail, END_MARK)
+        .filter(|at| at + END_BYTES <= tail.len())
+        .take(MOST_TRIED)
+    {
+        let (end, size) = match at
+            .checked_sub(WIDE_BYTES)
+            .filter(|&wide| tail[wide..].starts_with(b"PK\x06\x06"))
+        {
+            Some(wide) => (start + wide as u64, little(&tail[wide + 40..][..8])),
+            None => (start + at as u64, little(&tail[at + 12..][..4])),
+        };
+        let Some(directory) = end.checked_sub(size) else { continue };
+        if end == 0 || source.at(directory, 4)? == b"PK\x01\x02" {
+            return Ok(Some(directory));
         }
-        None => false,
-    };
-    Ok(memmem::find_iter(&tail, END_MARK).any(|at| ends_file(&tail[at..])))
+    }
+    Ok(None)
 }
 
 /// Follows the members' own headers, as far as they state their sizes, to name the one that is cut.

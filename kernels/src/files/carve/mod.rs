@@ -26,9 +26,9 @@ use crate::{Executor, Input, Result};
 use formats::{FORMATS, Start};
 use walk::Walk;
 
-/// A candidate is not tried where this many failed walks of its format have read. So no byte is read
+/// A candidate is not tried where this many earlier walks of its format have read. So no byte is read
 /// more often than that, and time is linear whatever the value holds.
-const MOST_FAILURES: usize = 32;
+const MOST_WALKS: usize = 32;
 
 /// A position, a length and an offset.
 const ITEM_BYTES: usize = 20;
@@ -88,20 +88,18 @@ fn carve<'a>(
     marks: impl Iterator<Item = (usize, usize)> + Clone,
     walk: &mut Walk<'a>,
 ) -> Vec<File> {
-    let (mut files, mut failures) = (Vec::<File>::new(), [const { Vec::new() }; FORMATS.len()]);
+    let (mut files, mut walks) = (Vec::<File>::new(), [const { Vec::new() }; FORMATS.len()]);
     for (start, Reverse(mark), index) in candidates(value, marks) {
-        let (format, reaches) = (&FORMATS[index], &mut failures[index]);
+        let (format, reaches) = (&FORMATS[index], &mut walks[index]);
         reaches.retain(|&reach| reach > start);
-        if files.last().is_some_and(|last| start < last.bytes.end) || reaches.len() == MOST_FAILURES
-        {
+        if files.last().is_some_and(|last| start < last.bytes.end) || reaches.len() == MOST_WALKS {
             continue;
         }
         walk.begin(&value[start..], mark - start);
-        let Some(length) = (format.length)(walk).filter(|&length| length <= value.len() - start)
-        else {
-            reaches.push(start + walk.bytes_read());
-            continue;
-        };
+        let length = (format.length)(walk).filter(|&length| length <= value.len() - start);
+        // One that succeeds may have read far in vain too.
+        reaches.push(start + walk.bytes_read());
+        let Some(length) = length else { continue };
         match files.last_mut() {
             Some(last)
                 if format.is_series

@@ -68,8 +68,7 @@ pub(super) fn zlib(walk: &mut Walk) -> Option<usize> {
 }
 
 pub(super) fn zstd(walk: &mut Walk) -> Option<usize> {
-    let mut reader = zstd::Decoder::with_buffer(walk.rest(0)?).ok()?.single_frame();
-    reader.window_log_max(30 + usize::BITS / 64).ok()?;
+    let reader = crate::codec::zstd_frame(walk.rest(0)?).ok()?;
     // The library does not say how far it has come when it fails, which is at most a block.
     let Some(end) = read_through(walk, reader, |reader| reader.get_ref()) else {
         walk.count(claimed_by_first_block(walk.rest(0)?));

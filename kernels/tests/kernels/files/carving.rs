@@ -221,6 +221,8 @@ fn false_starts_that_reach_far_take_linear_time() {
     ];
     let values = starts.map(|start| start.repeat((4 << 20) / start.len()));
     assert_eq!(found(&values).concat(), []);
+    let whole = b"%PDF-1.4\n1 0 obj stream\nstartxref 1\n%%EOF\n";
+    assert_eq!(found(&[whole.repeat(20_000)])[0][0], (0, whole.len(), "application/pdf".into()));
 }
 
 #[test]
