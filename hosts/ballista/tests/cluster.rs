@@ -209,7 +209,7 @@ fn a_job_outlives_an_executor() {
 
 #[test]
 fn readers_joins_and_tables_in_memory_work() {
-    let cluster = Cluster::start(&[]);
+    let (cluster, folder) = (Cluster::start(&[]), TempDir::new().unwrap());
     let sketches = "(SELECT filename AS name, sketch_dna_agg(sequence) AS s FROM read_fasta('sql/genomes') GROUP BY 1)";
     let queries = [
         "SELECT filename, size, last_modified, entropy(content) AS e FROM read_blob('sql/unknown/*.bin')
@@ -219,6 +219,13 @@ fn readers_joins_and_tables_in_memory_work() {
         format!("SELECT name FROM {sketches} a WHERE NOT EXISTS (SELECT 1 FROM {sketches} b WHERE sketch_ani(a.s, b.s) > 0.9 AND b.name < a.name) ORDER BY 1"),
         format!("SELECT a.name, sketch_ani(a.s, b.s) AS ani FROM {sketches} a JOIN {sketches} b ON byte_length(a.name) = byte_length(b.name) AND sketch_ani(a.s, b.s) > 0.9 ORDER BY 1, 2"),
         format!("SELECT name, cluster_ani(s, 0.99, 'greedy') OVER (ORDER BY name) AS cluster FROM {sketches} ORDER BY 1"),
+        "SELECT member, file_type(content, 'magic') AS type, find_files(content)[1]['type'] AS found, to_utf8(content)->'update'->>'every' AS every
+         FROM read_archive('sql/unknown/6.bin') WHERE size > 60 AND entropy(content) > 1 ORDER BY 1".into(),
+        format!(
+            "COPY (SELECT member, content FROM read_archive('sql/unknown/6.bin')) TO '{0}' STORED AS BLOB;
+             SELECT filename, size FROM read_blob('{0}') ORDER BY 1",
+            folder.path().display()
+        ),
         "SELECT a.value FROM range(3000) a WHERE NOT EXISTS (SELECT 1 FROM range(4000) b WHERE hamming(a.value, b.value) <= 1 AND b.value < a.value)".into(),
         "CREATE TABLE t AS SELECT name, payload FROM 'sql/sample.parquet' WHERE name LIKE 'm%';
          SELECT t.name, e.name AS encoding, entropy_agg(s.payload) OVER (ORDER BY t.name) AS running

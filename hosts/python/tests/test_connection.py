@@ -84,6 +84,24 @@ def test_the_jobs_run_with_readers_fusion_and_joins(con):
     assert "SimilarityJoinExec" in repr(plan) and "PipelineExec" in repr(plan)
 
 
+def test_an_archive_is_unpacked_and_its_json_read(con, tmp_path):
+    members = "SELECT member, content FROM read_archive('sql/unknown/6.bin')"
+    assert rows(con.sql(f"COPY ({members}) TO $to STORED AS BLOB", to=tmp_path)) == [(3,)]
+    settings = (tmp_path / "etc" / "settings.json").read_text()
+    assert rows(con.sql("SELECT $j->'update'->>'every'", j=settings)) == [("6h",)]
+
+
+def test_a_cached_table_is_replaced_and_freed():
+    con = bytefusion.connect(device_cache="1g")
+    before = pyarrow.total_allocated_bytes()
+    for value, wanted in [(b"ab", 1.0), (b"abcd", 2.0)]:
+        con.register("t", pyarrow.table({"b": [value * 1000, None] * 100}))
+        for _ in range(2):
+            assert rows(con.sql("SELECT max(entropy(b)) FROM t")) == [(wanted,)]
+    con.unregister("t")
+    assert pyarrow.total_allocated_bytes() <= before
+
+
 def test_a_write_runs_at_once_and_only_once(con, tmp_path):
     folder = tmp_path / "it's"
     written = con.sql("COPY (SELECT 1 AS n) TO $to STORED AS PARQUET", to=f"{folder}/")

@@ -174,6 +174,28 @@ fn large_and_small_files_are_written_and_read_back() {
 
 #[test]
 #[ignore = "needs scripts/with-stores.sh"]
+fn rows_become_objects_and_archives_are_read_from_there() {
+    let web = endpoint("BYTEFUSION_TEST_WEBDAV");
+    for folder in ["s3://uploads/blobs".to_owned(), format!("{web}/blobs")] {
+        // Its start makes the second too large for one request.
+        let sql = format!(
+            "COPY (SELECT 'a/small.zip', content FROM read_blob('tests/files/archives/plain.zip')
+                   UNION ALL SELECT 'a/é large.zip', decode(repeat('ff', 20000000) || encode(content, 'hex'), 'hex')
+                   FROM read_blob('tests/files/archives/plain.zip')
+                   UNION ALL SELECT 'empty', x'') TO '{folder}/' STORED AS BLOB;
+             SELECT sum(size) > 20000000 AS large, min(size) AS least FROM read_blob('{folder}/');
+             SELECT byte_length(content) AS bytes FROM read_archive('{folder}/a/*.zip') WHERE member = 'tree/text'"
+        );
+        assert_eq!(
+            csv(&mut signed(), &sql),
+            "count\n3\nlarge,least\ntrue,0\nbytes\n1690\n1690\n",
+            "{folder}"
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs scripts/with-stores.sh"]
 fn a_failed_copy_leaves_no_object_and_no_upload() {
     let sql = format!(
         "SET datafusion.execution.objectstore_writer_buffer_size = 100000;
