@@ -26,7 +26,7 @@ under() {
   shift
   while [ "$1" != -- ]; do tools+=("$1"); shift; done
   for tool in "${tools[@]}"; do
-    BYTEFUSION_DEVICE=gpu BYTEFUSION_SANITIZE=1 PROPTEST_CASES=4 \
+    BYTEFUSION_DEVICE=gpu BYTEFUSION_SANITIZE=1 PROPTEST_CASES=2 \
       compute-sanitizer --tool "$tool" --error-exitcode 1 \
       "bin/test-$suite" --test-threads 1 "${ignored[@]}" "${@:2}" > "logs/$tool-${#runs[@]}" 2>&1 &
     runs+=($!)

@@ -35,7 +35,8 @@ def test_the_example_of_every_function(con, ctx):
     examples = re.findall(r"```sql\n(.*?)```", page, re.DOTALL)
     assert len(examples) == page.count("\n### ") > 40
     for sql in examples:
-        if "=>" not in sql:
+        # Named arguments, readers and the cluster functions do not cross to that package.
+        if not re.search(r"=>|FROM read_|cluster_", sql):
             assert values(ctx.sql(sql)) == values(con.sql(sql)), sql
 
 

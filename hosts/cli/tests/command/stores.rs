@@ -139,7 +139,7 @@ fn the_bucket_job_writes_partitioned_parquet() {
         )
     }));
     let outcome = finish(signed().args(["-q", "--format", "csv", "-f", "sql/bucket.sql"]), b"");
-    let expected = "count\n5\nkind,files,bytes\nother,2,13470\npacked,2,16686\ntext,1,7541\n";
+    let expected = "count\n6\nkind,files,bytes\nother,3,14312\npacked,2,16686\ntext,1,7541\n";
     assert_eq!(outcome.stdout, expected, "{outcome:?}");
     let keys = Bucket::named("reports").keys("triage");
     assert!(
@@ -176,7 +176,7 @@ fn large_and_small_files_are_written_and_read_back() {
 #[ignore = "needs scripts/with-stores.sh"]
 fn rows_become_objects_and_archives_are_read_from_there() {
     let web = endpoint("BYTEFUSION_TEST_WEBDAV");
-    for folder in ["s3://uploads/blobs".to_owned(), format!("{web}/blobs")] {
+    for folder in ["s3://private/blobs".to_owned(), format!("{web}/blobs")] {
         // Its start makes the second too large for one request.
         let sql = format!(
             "COPY (SELECT 'a/small.zip', content FROM read_blob('tests/files/archives/plain.zip')
