@@ -18,5 +18,7 @@ mod rule;
 mod scheduler;
 mod selection;
 
-pub(crate) use morsel::{Morsel, Paged};
+pub(crate) use morsel::Morsel;
+#[cfg(feature = "parquet")]
+pub(crate) use morsel::Paged;
 pub(crate) use rule::PipelineRule;
