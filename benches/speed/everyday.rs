@@ -136,7 +136,7 @@ async fn table(codec: Compression, copies: usize) -> Result<(TempDir, Session, u
 pub async fn report_cached() -> Result<()> {
     let (_folder, mut session, bytes) =
         table(Compression::ZSTD(Default::default()), cache::COPIES).await?;
-    cache::print_header("Over zstd pages");
+    cache::print_header("Parquet with zstd");
     for (name, share) in [("`entropy`", 2.0), ("`entropy`, twice the cache", 0.5)] {
         cache::print_row(&mut session, name, "SELECT avg(entropy(body)) FROM t", bytes, share)
             .await?;
