@@ -1,6 +1,6 @@
 //! gzip, zlib and raw deflate.
 
-use crc_fast::{CrcAlgorithm, checksum};
+use crc_fast::crc32_iso_hdlc as crc32;
 use flate2::{Decompress, FlushDecompress, Status};
 
 use super::{Decoder, Reading};
@@ -15,10 +15,6 @@ const HAS_HEADER_CRC: u8 = 2;
 const HAS_EXTRA: u8 = 4;
 const HAS_NAME: u8 = 8;
 const HAS_COMMENT: u8 = 16;
-
-fn crc32(bytes: &[u8]) -> u32 {
-    checksum(CrcAlgorithm::Crc32IsoHdlc, bytes) as u32
-}
 
 impl Decoder<'_> {
     pub(super) fn gzip(&mut self, reading: &mut Reading) -> Result<()> {

@@ -8,6 +8,7 @@ mod streams;
 mod zstd;
 
 use reading::Reading;
+pub(crate) use streams::XZ_SPARE_BYTES;
 
 use super::format::{Format, has_zlib_header};
 use crate::column::grow;

@@ -11,7 +11,7 @@ use crate::{Error, Result};
 const BUFFER_BYTES: usize = 64 << 10;
 
 /// An xz stream may ask for this much more memory than it may give. Its tool's presets need 65 MiB.
-const XZ_SPARE_BYTES: u64 = 128 << 20;
+pub(crate) const XZ_SPARE_BYTES: u64 = 128 << 20;
 
 /// How many bytes a library has read and written, and whether the stream has ended.
 type Step<E> = (usize, usize, Result<bool, E>);

@@ -6,12 +6,13 @@ use flate2::{Decompress, FlushDecompress, Status};
 use liblzma::stream::{self as lzma, Action, Stream};
 
 use super::walk::{Walk, big, little, require};
+use crate::codec::cpu::XZ_SPARE_BYTES;
 
 const SCRATCH_BYTES: usize = 64 << 10;
 
 /// A window need be no larger than the output, but the presets of the tools ask for up to 65 MiB.
 fn lzma_memory(walk: &Walk) -> u64 {
-    walk.limit.saturating_add(128 << 20)
+    walk.limit.saturating_add(XZ_SPARE_BYTES)
 }
 
 /// How many bytes a library reads for one stream, if it is valid and gives no more than the limit.

@@ -1,7 +1,7 @@
 //! The bytes of a candidate, for a parser that gives up with `None`. It counts what is read, so that
 //! a failure can be charged for its time.
 
-use crc_fast::{CrcAlgorithm, checksum};
+use crc_fast::crc32_iso_hdlc;
 use flate2::Decompress;
 
 pub(super) struct Walk<'a> {
@@ -92,7 +92,7 @@ pub(super) fn written(field: &[u8], radix: u32) -> Option<usize> {
 }
 
 pub(super) fn crc32(bytes: &[u8]) -> usize {
-    checksum(CrcAlgorithm::Crc32IsoHdlc, bytes) as usize
+    crc32_iso_hdlc(bytes) as usize
 }
 
 /// Goes on with `?` only if it holds.
