@@ -1,14 +1,18 @@
 #!/usr/bin/env python3
 """Compile the CUDA kernels to the committed PTX, or check that it is fresh.
 
-Needs no GPU and no CUDA toolkit, only the NVRTC in scripts/requirements.txt.
+Each module is also assembled for several generations of cards, as their drivers would, and any
+warning fails. Needs no GPU and no CUDA toolkit, only the packages in scripts/requirements.txt.
 """
 
 import argparse
 import ctypes
 import importlib.metadata
+import os
 import re
+import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 KERNELS = Path(__file__).resolve().parent.parent / "kernels"
@@ -22,6 +26,16 @@ NVRTC_VERSION = "12.2.140"
 # A file whose kernels only newer cards are given says so with a constant.
 LEAST_CAPABILITY = b"75"
 OWN_CAPABILITY = re.compile(rb"constexpr u32 LEAST_CAPABILITY = (\d+);")
+
+PTXAS_PACKAGE = "nvidia-cuda-nvcc-cu12"
+CAPABILITIES = [75, 86, 89, 90, 120]
+TARGET = re.compile(rb"^\.target sm_(\d+)", re.MULTILINE)
+
+# Every card's multiprocessor has this many registers, which threads get in eights. They differ in
+# the threads that they can hold, from this many up.
+REGISTERS = 1 << 16
+FEWEST_THREADS = 1024
+LAUNCH_BOUNDS = re.compile(rb"(\.maxntid (\d+), 1, 1\n)\.minnctapersm (\d+)")
 
 OPTIONS = [
     b"--std=c++17",
@@ -53,6 +67,17 @@ def read_text(nvrtc: ctypes.CDLL, program: ctypes.c_void_p, what: str) -> bytes:
     return text.value
 
 
+def portable(bounds: re.Match[bytes]) -> bytes:
+    """Turns launch bounds that some card cannot meet into the limit on registers that they imply.
+
+    The NVRTC that old drivers need has no `__maxnreg__` to say so in the source.
+    """
+    threads = int(bounds[2]) * int(bounds[3])
+    if threads <= FEWEST_THREADS:
+        return bounds[0]
+    return b"%s.maxnreg %d" % (bounds[1], REGISTERS // threads // 8 * 8)
+
+
 def compile_to_ptx(nvrtc: ctypes.CDLL, source: Path) -> bytes:
     """Headers are passed by their relative names, so the checkout's path leaves no trace."""
     headers = sorted(SOURCES.rglob("*.cuh"))
@@ -74,7 +99,29 @@ def compile_to_ptx(nvrtc: ctypes.CDLL, source: Path) -> bytes:
     nvrtc.nvrtcDestroyProgram(ctypes.byref(program))
     if b".extern .func" in ptx:
         sys.exit(f"{source.name} calls a function that is not defined, so no driver would load it")
-    return ptx
+    return LAUNCH_BOUNDS.sub(portable, ptx)
+
+
+def complaints_of_ptxas(module: Path, capability: int) -> str:
+    package = importlib.metadata.distribution(PTXAS_PACKAGE)
+    ptxas = str(package.locate_file("nvidia/cuda_nvcc/bin/ptxas"))
+    command = [ptxas, f"--gpu-name=sm_{capability}", f"--output-file={os.devnull}", str(module)]
+    result = subprocess.run(command, capture_output=True, text=True, check=False)
+    if result.returncode or result.stderr:
+        return f"{module.name} does not assemble cleanly for sm_{capability}:\n{result.stderr}"
+    return ""
+
+
+def assemble(modules: dict[Path, bytes]) -> None:
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        runs = [
+            pool.submit(complaints_of_ptxas, module, capability)
+            for module, ptx in modules.items()
+            for capability in CAPABILITIES
+            if capability >= int(TARGET.findall(ptx)[0])
+        ]
+    if complaints := "".join(run.result() for run in runs):
+        sys.exit(complaints)
 
 
 def main() -> None:
@@ -96,6 +143,7 @@ def main() -> None:
             path.write_bytes(fresh[path])
         else:
             path.unlink()
+    assemble(fresh)
     print(f"{len(fresh)} modules, {len(stale)} updated")
 
 
