@@ -39,6 +39,7 @@ mod column;
 mod device;
 mod error;
 mod executor;
+mod fields;
 mod grouping;
 mod join;
 mod names;
@@ -53,3 +54,5 @@ pub use device::faults;
 pub use device::{GpuInfo, gpus};
 pub use error::{Error, Result};
 pub use executor::{Device, Executor, Options, Usage};
+#[doc(hidden)]
+pub use fields::escaped_name;

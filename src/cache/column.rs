@@ -15,7 +15,8 @@ use crate::session::SessionOptions;
 
 pub(crate) const ROW_BITS: u32 = 40;
 
-fn split(address: u64) -> (usize, u64) {
+/// The place of an address's file or array, and its row there.
+pub(crate) fn split(address: u64) -> (usize, u64) {
     ((address >> ROW_BITS) as usize, address % (1 << ROW_BITS))
 }
 
@@ -133,7 +134,7 @@ pub(crate) fn add_hit(
     let rows = run.places(first..first + (addresses.end - addresses.start));
     let goes_on = |last: &&mut Hit| {
         Arc::ptr_eq(&last.segment, &run.segment)
-            && (last.start + last.rows.len(), last.rows.end) == (start, rows.start)
+            && (last.end(), last.rows.end) == (start, rows.start)
     };
     match hits.last_mut().filter(goes_on) {
         Some(last) => last.rows.end = rows.end,

@@ -23,7 +23,7 @@ use parking_lot::Mutex;
 
 #[cfg(feature = "parquet")]
 pub(crate) use column::add_hit;
-pub(crate) use column::{CachedColumn, Origin, ROW_BITS};
+pub(crate) use column::{CachedColumn, Origin, ROW_BITS, split};
 pub(crate) use listing::listing;
 pub(crate) use tables::{CachedTable, memory_source};
 

@@ -22,14 +22,15 @@ use datafusion::physical_expr::{PhysicalExprRef as Expr, ScalarFunctionExpr};
 use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
 use futures::future::BoxFuture;
 
-use crate::cache::ROW_BITS;
+use crate::cache::{ROW_BITS, split};
 
 const MAX_ROWS: u64 = 1 << ROW_BITS;
 pub(super) const MAX_FILES: usize = (1 << (u64::BITS - ROW_BITS)) - 1;
 
 /// The place of an address's file, and the address of that file's first row.
 pub(super) fn file_of(address: u64) -> (usize, u64) {
-    ((address >> ROW_BITS) as usize, address >> ROW_BITS << ROW_BITS)
+    let (file, row) = split(address);
+    (file, address - row)
 }
 
 /// To number the rows of a row group, the parquet crate goes through all those of its file. For

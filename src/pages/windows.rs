@@ -226,7 +226,7 @@ impl OpenColumn {
             Part::Decoded(array) => return Some(array),
             Part::Cached(run) => {
                 for rows in self.wanted.drain(..) {
-                    let start = self.hits.last().map_or(0, |last| last.start + last.rows.len());
+                    let start = self.hits.last().map_or(0, Hit::end);
                     let [first, end] =
                         [rows.start, rows.end].map(|row| self.addresses.start + row as u64);
                     self.page_bytes += add_hit(&mut self.hits, start, &run, first..end);

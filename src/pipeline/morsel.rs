@@ -4,7 +4,9 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use bytefusion_kernels::pages::Pages;
-use bytefusion_kernels::pipeline::{self as kernels, Column, Outcome, Piece, SizeEstimate, Source};
+use bytefusion_kernels::pipeline::{
+    self as kernels, Cached, Column, Outcome, Piece, SizeEstimate, Source,
+};
 use bytefusion_kernels::{Device, Error, Usage};
 use datafusion::arrow::array::{
     Array, ArrayRef, AsArray, BooleanArray, BooleanBufferBuilder, GenericByteViewArray,
@@ -193,29 +195,9 @@ impl Runner {
             Ok(result)
         };
 
-        if options.uses_gpu() && origins.iter().any(Origin::wants_gpu) {
-            let cached: Vec<_> = origins.iter().map(Origin::for_kernels).collect();
-            match morsel.run_cached(&cached, steps).and_then(finished) {
-                Ok(result) => {
-                    self.cached_rows.add(
-                        cached.iter().flat_map(|one| one.hits).map(|hit| hit.rows.len()).sum(),
-                    );
-                    return Ok(self.emit(input, 0..rows, result, out)?);
-                }
-                Err(fault @ Error::GpuFault(_)) => {
-                    origins.iter().for_each(Origin::forget);
-                    if options.device == Device::Gpu {
-                        return Err(fault.into());
-                    }
-                    let mut usages = [Usage::default(); 2];
-                    usages[0].fallbacks = 1;
-                    pipeline.record(&[usages]);
-                }
-                Err(error) => log::debug!("{name}: {error}; the morsel runs without the cache"),
-            }
-        } else if !options.uses_gpu() {
-            // If there are hits, their GPU has been lost.
-            origins.iter().filter(|origin| !origin.hits.is_empty()).for_each(Origin::forget);
+        let run_cached = |cached: &[Cached]| morsel.run_cached(cached, steps).and_then(finished);
+        if let Some(result) = self.with_cache(origins, run_cached)? {
+            return Ok(self.emit(input, 0..rows, result, out)?);
         }
         if let Some(reread) =
             self.reread.as_ref().filter(|_| paged.iter().any(|one| matches!(one, Paged::Cached(_))))
@@ -247,6 +229,42 @@ impl Runner {
                 Ok(self.emit(input, rows, compacted(result?), out)?)
             })
         })
+    }
+
+    /// Runs a morsel that has hits or should fill the cache. `None` leaves it to run without.
+    fn with_cache(
+        &self,
+        origins: &[Origin],
+        run: impl FnOnce(&[Cached]) -> Result<PieceResult, Error>,
+    ) -> Result<Option<PieceResult>, Error> {
+        let (Pipeline { name, session, .. }, mut usages) = (&*self.pipeline, [Usage::default(); 2]);
+        let options = session.settings.kernels;
+        if !options.uses_gpu() {
+            // If there are hits, their GPU has been lost.
+            origins.iter().filter(|origin| !origin.hits.is_empty()).for_each(Origin::forget);
+            return Ok(None);
+        }
+        if !origins.iter().any(Origin::wants_gpu) {
+            return Ok(None);
+        }
+        let cached: Vec<_> = origins.iter().map(Origin::for_kernels).collect();
+        match run(&cached) {
+            Ok(result) => {
+                let hits = cached.iter().flat_map(|one| one.hits);
+                self.cached_rows.add(hits.map(|hit| hit.rows.len()).sum());
+                return Ok(Some(result));
+            }
+            Err(fault @ Error::GpuFault(_)) => {
+                origins.iter().for_each(Origin::forget);
+                if options.device == Device::Gpu {
+                    return Err(fault);
+                }
+                usages[0].fallbacks = 1;
+                self.pipeline.record(&[usages]);
+            }
+            Err(error) => log::debug!("{name}: {error}; the morsel runs without the cache"),
+        }
+        Ok(None)
     }
 
     /// The result for these rows, cut where the morsel's batches end.

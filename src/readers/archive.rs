@@ -8,7 +8,6 @@ use datafusion::arrow::array::{
 };
 use datafusion::arrow::buffer::OffsetBuffer;
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef, TimeUnit};
-use datafusion::common::exec_err;
 use datafusion::datasource::physical_plan::FileOpener;
 use datafusion::error::Result;
 use datafusion::physical_expr::PhysicalExpr;
@@ -73,12 +72,7 @@ impl Streaming for ReadArchive {
             archive::read(source, &mut |member, content| rows.add(member, content))
         }) {
             Ok(()) | Err(Stop::Abandoned) => {}
-            Err(cause) if rows.scan.tolerance.skip_unreadable => {
-                log::warn!("skipping the rest of '{}': {cause}", file.filename)
-            }
-            Err(cause) => {
-                return exec_err!("{}: cannot read '{}': {cause}", self.name(), file.filename);
-            }
+            Err(cause) => streaming::give_up(self, &rows.scan, file, cause)?,
         }
         // If nobody listens, the opener stops too.
         let _ = rows.send();

@@ -26,8 +26,6 @@ pub(super) fn path_of(location: &object_store::path::Path) -> PathBuf {
     url.ok().and_then(|url| url.to_file_path().ok()).unwrap_or_default().components().collect()
 }
 
-/// With `\xNN` for each byte that is not UTF-8, so that two such names still differ.
 pub(super) fn text_of(path: &Path) -> String {
-    let chunks = path.as_os_str().as_encoded_bytes().utf8_chunks();
-    chunks.map(|chunk| format!("{}{}", chunk.valid(), chunk.invalid().escape_ascii())).collect()
+    bytefusion_kernels::escaped_name(path.as_os_str().as_encoded_bytes())
 }

@@ -1,8 +1,10 @@
 //! What the readers share that make many rows of a file. Each reads it on a thread of its own.
 
+use std::fmt::Display;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{RecordBatch, StringArray};
+use datafusion::common::exec_err;
 use datafusion::common::stats::Precision;
 use datafusion::datasource::listing::PartitionedFile;
 use datafusion::datasource::physical_plan::{FileOpenFuture, FileOpener};
@@ -21,6 +23,20 @@ use super::{Reader, Request, Work};
 /// A reader whose first column is `filename`.
 pub(super) trait Streaming: Reader + Copy + Send + Unpin + 'static {
     fn read(&self, scan: &Scan, file: &File, output: &Output) -> Result<()>;
+}
+
+/// Ends a file that cannot be read further: with an error, or with a warning under `skip_unreadable`.
+pub(super) fn give_up(
+    reader: &dyn Reader,
+    scan: &Scan,
+    file: &File,
+    cause: impl Display,
+) -> Result<()> {
+    if !scan.tolerance.skip_unreadable {
+        return exec_err!("{}: cannot read '{}': {cause}", reader.name(), file.filename);
+    }
+    log::warn!("skipping the rest of '{}': {cause}", file.filename);
+    Ok(())
 }
 
 pub(super) struct Output(Sender<Result<RecordBatch>>);

@@ -8,7 +8,7 @@ const fn number(name: &str) -> u8 {
     cuda_constant(include_str!("parts.cuh"), name) as u8
 }
 
-/// How a value is compressed. `docs/compression.md` describes each.
+/// How a value is compressed. `docs/kafka.md` describes each.
 #[derive(Debug, Default, Clone, Copy, PartialEq, Eq)]
 #[repr(u8)]
 pub enum Format {
@@ -103,9 +103,19 @@ impl Format {
 }
 
 /// The size of the frame at the start, if it is one that zstd and LZ4 skip. It may be cut off.
-pub(super) fn skippable_bytes(bytes: &[u8]) -> Option<usize> {
+pub(crate) fn skippable_bytes(bytes: &[u8]) -> Option<usize> {
     let [0x50..=0x5f, 0x2a, 0x4d, 0x18, rest @ ..] = bytes else { return None };
     Some(8 + rest.first_chunk().map_or(0, |&length| u32::from_le_bytes(length) as usize))
+}
+
+/// The sizes of the fields that follow the flags of a zstd frame: the window and the dictionary
+/// together, and the decoded size.
+pub(crate) fn zstd_header_fields(flags: u8) -> [usize; 2] {
+    let is_one_segment = usize::from(flags & 32 != 0);
+    [
+        1 - is_one_segment + [0, 1, 2, 4][usize::from(flags & 3)],
+        [is_one_segment, 2, 4, 8][usize::from(flags >> 6)],
+    ]
 }
 
 pub(super) fn has_zlib_header(value: &[u8]) -> bool {

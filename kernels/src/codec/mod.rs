@@ -16,6 +16,7 @@ use arrow_buffer::NullBuffer;
 
 pub use compress::check_level;
 pub use format::Format;
+pub(crate) use format::{skippable_bytes, zstd_header_fields};
 pub use timing::time_kernels;
 pub(crate) use unpacking::zstd_frame;
 pub use unpacking::{is_packed, unpacked};

@@ -14,7 +14,7 @@ pub use operand::Input;
 pub(crate) use operand::Operand;
 pub(crate) use output::{
     bytes_array, check_text_length, check_view_length, grow, list_array, list_items, reserved,
-    text_array,
+    structs, text_array,
 };
 pub use output::{bytes_result_type, pair_result_type};
 pub use resident::Column;

@@ -3,7 +3,9 @@ use std::sync::Arc;
 use arrow_array::builder::make_view;
 use arrow_array::cast::AsArray;
 use arrow_array::types::{BinaryType, ByteArrayType, LargeBinaryType, LargeUtf8Type, Utf8Type};
-use arrow_array::{Array, ArrayRef, BinaryViewArray, GenericByteArray, ListArray, StringArray};
+use arrow_array::{
+    Array, ArrayRef, BinaryViewArray, GenericByteArray, ListArray, StringArray, StructArray,
+};
 use arrow_buffer::{ArrowNativeType, Buffer, NullBuffer, OffsetBuffer};
 use arrow_schema::{ArrowError, DataType, Field};
 
@@ -152,6 +154,14 @@ pub(crate) fn list_items(items: u64) -> Result<()> {
         )));
     }
     Ok(())
+}
+
+/// The items of a result's lists.
+pub(crate) fn structs<const N: usize>(columns: [(&str, ArrayRef); N]) -> Result<StructArray> {
+    let field =
+        |(name, array): &(&str, ArrayRef)| Field::new(*name, array.data_type().clone(), true);
+    let fields = columns.iter().map(field).collect();
+    Ok(StructArray::try_new(fields, columns.map(|(_, array)| array).into(), None)?)
 }
 
 /// Cuts `items` into lists of the given lengths.

@@ -1,4 +1,50 @@
 //! The rules that need no language, on the CPU. evidence.cuh reaches the same verdicts by counting.
+//!
+//! The first rule that holds decides. A *control* is a byte below `20` other than tab, LF, VT, FF, CR
+//! and ESC. *Padding* is up to 256 NULs at the end, after at least three bytes or units of text.
+//!
+//! | | Evidence | Answer |
+//! |---|---|---|
+//! | 1 | A byte-order mark | `utf-32le`, `utf-32be`, `gb18030`, `utf-8`, `utf-16le` or `utf-16be` |
+//! | 2 | The start of a compressed frame | `binary` |
+//! | 3 | Seven-bit bytes without controls, except padding, that hold `ESC $ @`, `ESC $ B` or `ESC ( I` | `iso-2022-jp` |
+//! | 4 | Valid UTF-32, or valid UTF-16 in which two thirds of the units outside surrogate pairs are below U+1100. More than one byte in ten is a control | that encoding |
+//! | 5 | Valid UTF-16 whose first 32 units are in common use. More than one byte in ten is a control, or rule 6 does not hold | `utf-16le` or `utf-16be` |
+//! | 6 | At most half controls, or none but padding, and strictly valid ASCII, UTF-8 or CESU-8. The last character may be cut off if two whole multi-byte ones precede it | `ascii`, `utf-8` or `cesu-8` |
+//! | 7 | More controls than rule 6 allows | `binary` |
+//! | 8 | Damaged UTF-8 that is not noisy | `utf-8` or `cesu-8` |
+//! | 9 | At least two controls, and more than one byte in 32, without padding and EBCDIC's `05` and `15` | `binary`. If the value is not noisy, has no three NULs in a row and a candidate fits it well, the model's choice |
+//! | 10 | Anything else | the model's choice |
+//!
+//! - Rules 1, 3 and 6 have the confidence 1.
+//! - Rule 2 knows Zstandard, LZ4, their skippable frames, gzip, and framed and xerial Snappy by their
+//!   magic numbers. A zlib header needs a stored block after it, or up to 256 bytes with the fixed
+//!   codes that end at the checksum. So `x^2` is text, and other zlib streams are left to the later rules.
+//! - Rules 4 and 5 allow one unit in 16 to be a control, U+007F to U+009F, or from U+30000 up. They
+//!   leave out padding, and a last unit that is cut off after four whole ones.
+//! - CESU-8 in rule 6 has a pair of surrogates, or `c0 80` three times.
+//! - A value is *noisy* if it has at least two controls, more than one byte in 16 is one, and fewer
+//!   than 60% of its bytes are above `7f`. Padding does not count as controls.
+//!
+//! # Damaged UTF-8
+//!
+//! Its confidence is below 1.
+//!
+//! | The value has | It is UTF-8 |
+//! |---|---|
+//! | No bad byte after a header | always |
+//! | At least 12 good multi-byte sequences, and four for each bad byte | always |
+//! | At least two, and more than it has bad bytes | unless a candidate fits it well |
+//!
+//! - A *header* is a NUL and any four bytes, with at least six more after it. Confluent's schema
+//!   registry and gRPC put one before a message. Its bytes count neither as bad nor as controls, and
+//!   they stay in the text: `byte_slice(b, 5)` drops them.
+//! - A character that the start of the value cuts off counts as one bad byte, and one that the end
+//!   cuts off as none.
+//! - With a pair of surrogates or `c0 80` the answer is `cesu-8`. That also holds if they are the only flaw.
+//!
+//! Under rules 8 and 9 a candidate *fits well* if it costs at most 6.5 bits a place and 10 more against
+//! UTF-8, or 8 bits a place and 16 less against `binary`.
 
 use memchr::{memchr_iter, memmem};
 use multiversion::multiversion;

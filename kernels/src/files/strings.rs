@@ -10,8 +10,7 @@ use std::sync::Arc;
 use arrow_array::{ArrayRef, Int64Array};
 use arrow_schema::DataType;
 
-use super::structs;
-use crate::column::{Operand, bytes_array, grow, list_array, list_items};
+use crate::column::{Operand, bytes_array, grow, list_array, list_items, structs};
 use crate::names::choose;
 use crate::{Error, Executor, Input, Options, Result};
 

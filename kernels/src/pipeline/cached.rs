@@ -55,7 +55,8 @@ pub struct Hit {
 }
 
 impl Hit {
-    fn end(&self) -> usize {
+    /// The row of the morsel that follows them.
+    pub fn end(&self) -> usize {
         self.start + self.rows.len()
     }
 }

@@ -5,7 +5,7 @@ use crate::device::cuda_constant;
 use crate::names::choose;
 use crate::{Error, Result};
 
-/// How a value is laid out. `docs/snappy.md` describes each.
+/// How a value is laid out. `docs/kafka.md` describes each.
 #[derive(Debug, Default, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Format {

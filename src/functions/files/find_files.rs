@@ -10,7 +10,7 @@ pub(crate) static FIND_FILES: Scalar = Scalar {
         family: super::FAMILY,
         description: "The whole files that lie in the value, as a list of structs of `pos`, `length` \
             and `type`, a MIME type. Each is confirmed by its own structure, and one inside another \
-            is left out. [Files inside files](files.md#carving) lists the formats.",
+            is left out. [Triage](triage.md#carving) lists the formats.",
         parameters: &[Parameter::VALUE],
         runs: Runs::OnEitherDevice,
         example: "SELECT find_files(x'ffff789ccbc80400013b00d2ffff') AS whole, find_files('%PDF-1.7') AS bare;",

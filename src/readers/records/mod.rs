@@ -8,7 +8,6 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, RecordBatch, StringArray};
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
-use datafusion::common::exec_err;
 use datafusion::datasource::physical_plan::FileOpener;
 use datafusion::error::{DataFusionError, Result};
 
@@ -59,14 +58,8 @@ impl Streaming for Records {
         let text = input::open(&scan.files, &file.meta)
             .map_err(|error| Stop::Unreadable(error.to_string()));
         match text.and_then(|text| Records::read(self, text, &mut sink)) {
-            Ok(()) | Err(Stop::Abandoned) => {}
-            Err(Stop::Unreadable(cause)) if scan.tolerance.skip_unreadable => {
-                log::warn!("skipping the rest of '{}': {cause}", file.filename)
-            }
-            Err(Stop::Unreadable(cause)) => {
-                return exec_err!("{}: cannot read '{}': {cause}", self.name, file.filename);
-            }
+            Ok(()) | Err(Stop::Abandoned) => Ok(()),
+            Err(Stop::Unreadable(cause)) => streaming::give_up(self, scan, file, cause),
         }
-        Ok(())
     }
 }

@@ -9,6 +9,7 @@ use pure_magic::MagicDb;
 
 use super::prefix;
 use crate::column::{Operand, text_array};
+use crate::fields::{big_endian, little_endian};
 use crate::{Executor, Result};
 
 const UNKNOWN: &str = "application/octet-stream";
@@ -70,11 +71,9 @@ fn is_program(elf: &[u8]) -> Option<bool> {
     const FLAGS: usize = 0x6fff_fffb;
     const IS_PROGRAM: usize = 1 << 27;
     let (word, is_little) = (if *elf.get(4)? == 2 { 8 } else { 4 }, *elf.get(5)? == 1);
-    let number = |bytes: &[u8], at: usize, size: usize| {
-        let (digits, append) =
-            (bytes.get(at..at + size)?.iter(), |number, &byte| number << 8 | usize::from(byte));
-        Some(if is_little { digits.rfold(0, append) } else { digits.fold(0, append) })
-    };
+    let read = if is_little { little_endian } else { big_endian };
+    let number =
+        |bytes: &[u8], at: usize, size: usize| Some(read(bytes.get(at..at + size)?) as usize);
     let segments = elf.get(number(elf, 24 + word, word)?..)?.chunks_exact(8 + 6 * word);
     let dynamic = segments
         .take(number(elf, 32 + 3 * word, 2)?)

@@ -13,6 +13,7 @@ use arrow_schema::DataType;
 use file_format::FileFormat;
 use memchr::memmem;
 
+use crate::codec::skippable_bytes;
 use crate::column::{Column, Operand, text_array};
 use crate::names::choose;
 use crate::{Error, Executor, Input, Result};
@@ -172,9 +173,7 @@ fn prefix(value: &[u8], most: usize) -> &[u8] {
 /// Zstandard and LZ4 share their skippable frames, so the first other frame tells which it is.
 fn after_skippable_frames(mut rest: &[u8]) -> Option<FileFormat> {
     for _ in 0..MAX_SKIPPED_FRAMES {
-        let [0x50..=0x5f, 0x2a, 0x4d, 0x18, frame @ ..] = rest else { break };
-        let (length, content) = frame.split_first_chunk()?;
-        rest = content.get(u32::from_le_bytes(*length) as usize..)?;
+        rest = rest.get(skippable_bytes(rest)?..)?;
         match rest {
             [0x28, 0xb5, 0x2f, 0xfd, ..] => return Some(FileFormat::Zstandard),
             [0x04, 0x22, 0x4d, 0x18, ..] => return Some(FileFormat::Lz4),

@@ -12,13 +12,14 @@ use std::sync::Arc;
 
 use arrow_array::{ArrayRef, Int64Array, StringArray, StructArray};
 use arrow_buffer::OffsetBuffer;
-use arrow_schema::{DataType, Field};
 
 pub(crate) use dictionary::Check;
 pub use patterns::Patterns;
 use patterns::Size;
 
-use crate::column::{Operand, Values, check_text_length, grow, list_array, list_items, reserved};
+use crate::column::{
+    Operand, Values, check_text_length, grow, list_array, list_items, reserved, structs,
+};
 use crate::device::{DeviceColumn, Module, Worker, cuda_constant};
 use crate::executor::Job;
 use crate::{Executor, Input, Options, Result};
@@ -118,10 +119,7 @@ fn matches(
         }
     }
     let names = StringArray::try_new(OffsetBuffer::new(ends.into()), names.into(), None)?;
-    let fields =
-        [Field::new("pos", DataType::Int64, true), Field::new("name", DataType::Utf8, true)];
-    let arrays: Vec<ArrayRef> = vec![Arc::new(Int64Array::from(positions)), Arc::new(names)];
-    Ok(StructArray::try_new(fields.into_iter().collect(), arrays, None)?)
+    structs([("pos", Arc::new(Int64Array::from(positions))), ("name", Arc::new(names))])
 }
 
 struct Search<'a> {

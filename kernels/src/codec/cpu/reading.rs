@@ -5,6 +5,7 @@ use std::fmt::Display;
 
 use crate::codec::format::{Format, skippable_bytes};
 use crate::column::grow;
+use crate::fields::little_endian;
 use crate::{Error, Result};
 
 pub(super) struct Reading<'a> {
@@ -46,7 +47,7 @@ impl<'a> Reading<'a> {
 
     /// A little-endian one of up to eight bytes.
     pub fn number(&mut self, bytes: usize, what: &str) -> Result<u64> {
-        Ok(self.take(bytes, what)?.iter().rfold(0, |number, &byte| number << 8 | u64::from(byte)))
+        self.take(bytes, what).map(little_endian)
     }
 
     /// Reads a checksum of four bytes, which must be this one.

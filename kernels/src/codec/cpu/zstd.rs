@@ -4,7 +4,7 @@ use zstd::zstd_safe::zstd_sys::ZSTD_ErrorCode::*;
 use zstd::zstd_safe::{DCtx, WriteBuf, get_error_name};
 
 use super::{Decoder, Reading};
-use crate::codec::format::ZSTD_MAGIC;
+use crate::codec::format::{ZSTD_MAGIC, zstd_header_fields};
 use crate::column::grow;
 use crate::{Error, Result};
 
@@ -89,12 +89,8 @@ unsafe impl WriteBuf for Room<'_> {
 fn pass_frame(reading: &mut Reading) -> Result<usize> {
     reading.expect(&ZSTD_MAGIC)?;
     let flags = reading.take(5, "a frame's header")?[4];
-    let is_one_segment = flags & 32 != 0;
-    reading.take(
-        usize::from(!is_one_segment) + [0, 1, 2, 4][usize::from(flags & 3)],
-        "a frame's header",
-    )?;
-    let size_bytes = [is_one_segment.into(), 2, 4, 8][usize::from(flags >> 6)];
+    let [other_bytes, size_bytes] = zstd_header_fields(flags);
+    reading.take(other_bytes, "a frame's header")?;
     let stated =
         reading.number(size_bytes, "a frame's header")? + if size_bytes == 2 { 256 } else { 0 };
     let mut most = 0usize;

@@ -6,8 +6,7 @@ use arrow_array::ArrayRef;
 use arrow_buffer::NullBuffer;
 
 use super::{Content, Member, Stop, read};
-use crate::column::{Operand, bytes_array, list_array, text_array};
-use crate::files::structs;
+use crate::column::{Operand, bytes_array, list_array, structs, text_array};
 use crate::{Error, Executor, Input, Options, Result, bytes_result_type};
 
 /// An offset and a view.

@@ -12,7 +12,7 @@ use std::io::{self, BufRead, Read, Seek};
 pub use members::archive_members;
 use source::Source;
 
-use super::is_tar_header;
+use super::records::is_tar_header;
 use crate::codec::is_packed;
 
 /// What an archive says of a regular file.

@@ -7,7 +7,8 @@ use tar::{Archive, Entry, EntryType};
 
 use super::{CUT, Content, Member, Source, Stop, Visitor, in_member};
 use crate::codec::unpacked;
-use crate::files::is_tar_header;
+use crate::fields::escaped_name;
+use crate::files::records::{is_tar_header, pax_pairs};
 
 const BLOCK: usize = 512;
 
@@ -143,16 +144,16 @@ fn described(entry: &Entry<impl Read>, headers: &[u8]) -> io::Result<(Member, Op
     let seconds = entry.header().mtime().ok().map(|seconds| seconds as i64);
     let modified = seconds.and_then(|seconds| seconds.checked_mul(1_000_000));
     let (mut member, mut sparseness) =
-        (Member { name: text(&entry.path_bytes()), size: entry.size(), modified }, None);
+        (Member { name: escaped_name(&entry.path_bytes()), size: entry.size(), modified }, None);
     for (key, bytes) in pax_records(headers) {
         let value = str::from_utf8(bytes).unwrap_or_default();
         match key {
-            b"path" if sparseness.is_none() => member.name = text(bytes),
+            b"path" if sparseness.is_none() => member.name = escaped_name(bytes),
             b"mtime" => {
                 member.modified =
                     value.parse().ok().map(|seconds: f64| (seconds * 1e6).round() as i64)
             }
-            b"GNU.sparse.name" => member.name = text(bytes),
+            b"GNU.sparse.name" => member.name = escaped_name(bytes),
             b"GNU.sparse.major" => sparseness = Some(value.into()),
             b"GNU.sparse.numblocks" => sparseness = Some("0".into()),
             b"GNU.sparse.realsize" | b"GNU.sparse.size" => {
@@ -165,7 +166,7 @@ fn described(entry: &Entry<impl Read>, headers: &[u8]) -> io::Result<(Member, Op
 }
 
 /// The keys and values among a member's headers, which lie end to end without their padding. The crate
-/// would cut a record at a line end, which names and extended attributes may hold.
+/// would cut a record at a line end.
 fn pax_records(mut headers: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
     let mut records: &[u8] = &[];
     while let Some((header, rest)) = headers.split_at_checked(BLOCK)
@@ -176,19 +177,7 @@ fn pax_records(mut headers: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
     {
         (records, headers) = (if kind == b'x' { data } else { records }, rest);
     }
-    std::iter::from_fn(move || {
-        let digits = memchr::memchr(b' ', records)?;
-        let record = records.split_off(..str::from_utf8(&records[..digits]).ok()?.parse().ok()?)?;
-        let pair = record.get(digits + 1..)?.strip_suffix(b"\n")?;
-        memchr::memchr(b'=', pair).map(|at| (&pair[..at], &pair[at + 1..]))
-    })
-}
-
-/// With `\xNN` for each byte that is not UTF-8, so that two such names still differ.
-fn text(name: &[u8]) -> String {
-    name.utf8_chunks()
-        .map(|chunk| format!("{}{}", chunk.valid(), chunk.invalid().escape_ascii()))
-        .collect()
+    pax_pairs(records)
 }
 
 /// The content starts with whole blocks of numbers on lines: how many parts there are, and the offset

@@ -10,14 +10,11 @@ use zip::result::ZipError;
 use zip::unstable::read::ZipIterable;
 
 use super::{CUT, Content, Member, Source, Stop, Visitor, in_member};
+use crate::fields::little_endian;
+use crate::files::records::ZipEnd;
 
 const MEMBER_MARK: &[u8] = b"PK\x03\x04";
 const END_MARK: &[u8] = b"PK\x05\x06";
-const END_BYTES: usize = 22;
-
-fn little(bytes: &[u8]) -> u64 {
-    bytes.iter().rfold(0, |number, &byte| number << 8 | u64::from(byte))
-}
 
 pub(super) fn read<R: Read + Seek>(source: &mut Source<R>, visit: Visitor) -> Result<(), Stop> {
     let starts_as_one = source.at(0, 4)? == MEMBER_MARK;
@@ -78,23 +75,14 @@ pub(super) fn read<R: Read + Seek>(source: &mut Source<R>, visit: Visitor) -> Re
 /// Where the directory starts that the last end record is for. A program may come before a ZIP, and a
 /// certificate or padding after it.
 fn last_directory<R: Read + Seek>(source: &mut Source<R>, length: u64) -> io::Result<Option<u64>> {
-    /// ZIP64's own record, and what points to that.
-    const WIDE_BYTES: usize = 76;
     const MOST_TRIED: usize = 8;
-    let start = length.saturating_sub((WIDE_BYTES + END_BYTES) as u64 + u64::from(u16::MAX));
+    let start =
+        length.saturating_sub((ZipEnd::WIDE_BYTES + ZipEnd::BYTES + usize::from(u16::MAX)) as u64);
     let tail = source.at(start, length - start)?;
-    for at in memmem::rfind_iter(&tail, END_MARK)
-        .filter(|at| at + END_BYTES <= tail.len())
-        .take(MOST_TRIED)
-    {
-        let (end, size) = match at
-            .checked_sub(WIDE_BYTES)
-            .filter(|&wide| tail[wide..].starts_with(b"PK\x06\x06"))
-        {
-            Some(wide) => (start + wide as u64, little(&tail[wide + 40..][..8])),
-            None => (start + at as u64, little(&tail[at + 12..][..4])),
-        };
-        let Some(directory) = end.checked_sub(size) else { continue };
+    let records = memmem::rfind_iter(&tail, END_MARK).filter_map(|at| ZipEnd::read(&tail, at));
+    for record in records.take(MOST_TRIED) {
+        let end = start + record.at as u64;
+        let Some(directory) = end.checked_sub(record.size) else { continue };
         if end == 0 || source.at(directory, 4)? == b"PK\x01\x02" {
             return Ok(Some(directory));
         }
@@ -115,7 +103,7 @@ fn without_directory<R: Read + Seek>(
         && header.starts_with(MEMBER_MARK)
     {
         let [flags, size, name, extra] =
-            [6..8, 18..22, 26..28, 28..30].map(|field| little(&header[field]));
+            [6..8, 18..22, 26..28, 28..30].map(|field| little_endian(&header[field]));
         let text = String::from_utf8_lossy(&source.at(at + 30, name)?).into_owned();
         let has_size = flags & HAS_DESCRIPTOR == 0 && size != u64::from(u32::MAX);
         at += 30 + name + extra + size;
@@ -138,18 +126,18 @@ fn exact_time<R: Read + Seek>(
 ) -> io::Result<Option<i64>> {
     const MICROSECONDS_FROM_1601: i64 = 11_644_473_600_000_000;
     let start = entry.central_header_start();
-    let lengths = little(&source.at(start + 28, 4)?);
+    let lengths = little_endian(&source.at(start + 28, 4)?);
     let fields = source.at(start + 46 + lengths % (1 << 16), lengths >> 16)?;
     let mut rest = &fields[..];
     while let Some(([kind @ .., low, high], after)) = rest.split_first_chunk::<4>()
-        && let Some((field, after)) = after.split_at_checked(little(&[*low, *high]) as usize)
+        && let Some((field, after)) = after.split_at_checked(little_endian(&[*low, *high]) as usize)
     {
         match (kind, field) {
             (b"UT", [flags, seconds @ ..]) if flags & 1 != 0 && seconds.len() >= 4 => {
-                return Ok(Some(little(&seconds[..4]) as i64 * 1_000_000));
+                return Ok(Some(little_endian(&seconds[..4]) as i64 * 1_000_000));
             }
             ([10, 0], [_, _, _, _, 1, 0, 24, 0, ticks @ ..]) if ticks.len() >= 8 => {
-                return Ok(Some((little(&ticks[..8]) / 10) as i64 - MICROSECONDS_FROM_1601));
+                return Ok(Some((little_endian(&ticks[..8]) / 10) as i64 - MICROSECONDS_FROM_1601));
             }
             _ => rest = after,
         }

@@ -2,29 +2,21 @@
 
 use std::ops::Range;
 
-use super::walk::{Walk, big, little, require, written};
+use super::walk::{Walk, big, little, near, require, written};
+use crate::files::records::{ZipEnd, is_tar_header, pax_pairs};
 
 /// What the end record of a ZIP says of its directory.
 struct Directory {
     bytes: Range<usize>,
-    entries: usize,
+    entries: u64,
     /// The directory's own offset. Those in it count from the same place, which may lie before the archive.
     offset: usize,
 }
 
 impl Directory {
     fn before(bytes: &[u8], record: usize) -> Option<Self> {
-        let end_record = bytes.get(record..record + 22)?;
-        let wide = record.checked_sub(76).map(|at| (at, &bytes[at..record]));
-        let (end, [entries, size, offset]) = match wide {
-            Some((at, wide))
-                if wide.starts_with(b"PK\x06\x06") && wide[56..].starts_with(b"PK\x06\x07") =>
-            {
-                (at, [32..40, 40..48, 48..56].map(|field| little(&wide[field])))
-            }
-            _ => (record, [10..12, 12..16, 16..20].map(|field| little(&end_record[field]))),
-        };
-        Some(Self { bytes: end.checked_sub(size)?..end, entries, offset })
+        let ZipEnd { at, entries, size, offset } = ZipEnd::read(bytes, record)?;
+        Some(Self { bytes: at.checked_sub(near(size))?..at, entries, offset: near(offset) })
     }
 
     /// Where the member's own header is, and the size of its entry.
@@ -73,13 +65,13 @@ pub(super) fn zip(walk: &mut Walk) -> Option<usize> {
     require(
         at == directory.bytes.end && entries > 0 && entries as u16 == directory.entries as u16,
     )?;
-    Some(walk.mark + 22 + little(walk.get(walk.mark + 20, 2)?))
+    Some(walk.mark + ZipEnd::BYTES + little(walk.get(walk.mark + 20, 2)?))
 }
 
 const TAR_BLOCK: usize = 512;
 
 pub(super) fn tar_start(value: &[u8], mark: usize) -> Option<usize> {
-    mark.checked_sub(257).filter(|&start| crate::files::is_tar_header(&value[start..]))
+    mark.checked_sub(257).filter(|&start| is_tar_header(&value[start..]))
 }
 
 /// Headers with right checksums up to two empty blocks, and the padding of a record.
@@ -91,7 +83,7 @@ pub(super) fn tar(walk: &mut Walk) -> Option<usize> {
         if header == [0; TAR_BLOCK] {
             return walk.has(at, header).then(|| walk.padded(at + TAR_BLOCK, 20 * TAR_BLOCK));
         }
-        require(crate::files::is_tar_header(header))?;
+        require(is_tar_header(header))?;
         let own = if header[124] == 0x80 {
             big(&header[128..136])
         } else {
@@ -117,9 +109,7 @@ pub(super) fn tar(walk: &mut Walk) -> Option<usize> {
 
 /// That of the next member, if its own header cannot hold it.
 fn pax_size(records: &[u8]) -> Option<usize> {
-    let digits =
-        |record| <[u8]>::splitn(record, 2, |&byte| byte == b' ').nth(1)?.strip_prefix(b"size=");
-    written(records.split(|&byte| byte == b'\n').find_map(digits)?, 10)
+    written(pax_pairs(records).find(|(key, _)| *key == b"size")?.1, 10)
 }
 
 /// Members of one layout up to the trailer, and the padding of a block.

@@ -19,9 +19,8 @@ use std::sync::Arc;
 use arrow_array::{ArrayRef, Int64Array};
 use arrow_schema::DataType;
 
-use super::structs;
 use crate::bytes::Places;
-use crate::column::{Operand, Values, list_array, text_array};
+use crate::column::{Operand, Values, list_array, structs, text_array};
 use crate::{Executor, Input, Result};
 use formats::{FORMATS, Start};
 use walk::Walk;

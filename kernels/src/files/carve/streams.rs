@@ -7,6 +7,7 @@ use liblzma::stream::{self as lzma, Action, Stream};
 
 use super::walk::{Walk, big, little, require};
 use crate::codec::cpu::XZ_SPARE_BYTES;
+use crate::codec::{skippable_bytes, zstd_header_fields};
 
 const SCRATCH_BYTES: usize = 64 << 10;
 
@@ -80,9 +81,7 @@ pub(super) fn zstd(walk: &mut Walk) -> Option<usize> {
 
 fn claimed_by_first_block(frame: &[u8]) -> usize {
     let Some(&flags) = frame.get(4) else { return 0 };
-    let is_one_segment = usize::from(flags & 32 != 0);
-    let size_bytes = [is_one_segment, 2, 4, 8][usize::from(flags >> 6)];
-    let block = 6 - is_one_segment + [0, 1, 2, 4][usize::from(flags & 3)] + size_bytes;
+    let block = 5 + zstd_header_fields(flags).iter().sum::<usize>();
     frame
         .get(block..block + 3)
         .map(|header| little(header) >> 3)
@@ -92,10 +91,10 @@ fn claimed_by_first_block(frame: &[u8]) -> usize {
 
 /// They hold such things as the table of a seekable file.
 fn after_skippable_frames(walk: &mut Walk, mut at: usize) -> usize {
-    while let Some([0x50..=0x5f, 0x2a, 0x4d, 0x18, size @ ..]) = walk.get(at, 8)
-        && walk.rest(at + 8 + little(size)).is_some()
+    while let Some(size) = walk.get(at, 8).and_then(skippable_bytes)
+        && walk.rest(at + size).is_some()
     {
-        at += 8 + little(size);
+        at += size;
     }
     at
 }

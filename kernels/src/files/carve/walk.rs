@@ -4,6 +4,8 @@
 use crc_fast::crc32_iso_hdlc;
 use flate2::Decompress;
 
+use crate::fields::{big_endian, little_endian};
+
 pub(super) struct Walk<'a> {
     /// From the file's start to the value's end.
     bytes: &'a [u8],
@@ -76,19 +78,23 @@ impl<'a> Walk<'a> {
 /// No value is as long as this, and sums of a few such numbers do not overflow.
 const FAR: u64 = usize::MAX as u64 >> 8;
 
-/// A little-endian number of up to eight bytes, as an offset or a length.
+/// A stored number as an offset or a length.
+pub(super) fn near(number: u64) -> usize {
+    number.min(FAR) as usize
+}
+
 pub(super) fn little(bytes: &[u8]) -> usize {
-    bytes.iter().rfold(0, |number, &byte| number << 8 | u64::from(byte)).min(FAR) as usize
+    near(little_endian(bytes))
 }
 
 pub(super) fn big(bytes: &[u8]) -> usize {
-    bytes.iter().fold(0, |number, &byte| number << 8 | u64::from(byte)).min(FAR) as usize
+    near(big_endian(bytes))
 }
 
 /// A number in digits, which spaces or NULs may surround.
 pub(super) fn written(field: &[u8], radix: u32) -> Option<usize> {
     let digits = str::from_utf8(field).ok()?.trim_matches([' ', '\0']);
-    Some(u64::from_str_radix(digits, radix).ok()?.min(FAR) as usize)
+    u64::from_str_radix(digits, radix).ok().map(near)
 }
 
 pub(super) fn crc32(bytes: &[u8]) -> usize {

@@ -1,4 +1,4 @@
-//! The two methods as `docs/encodings.md` states them, one candidate and one byte at a time.
+//! The two methods as `evidence.rs` and `statistics.cuh` state them, one candidate and one byte at a time.
 
 use std::ops::Range;
 use std::sync::LazyLock;
