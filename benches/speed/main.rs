@@ -69,6 +69,7 @@ const OTHERS: &[Query] = &[
         sql: "SELECT entropy_profile(b, 1024) FROM t",
         baseline: None,
     },
+    Query { name: "find_files", sql: "SELECT find_files(b) FROM t", baseline: None },
     Query { name: "bit_plane", sql: "SELECT bit_plane(b, 0) FROM t", baseline: None },
 ];
 
