@@ -1,11 +1,12 @@
 #!/usr/bin/env bash
 # Runs an unpacked bundle (see bundle.py) on a GPU host.
 # Set BYTEFUSION_BENCH_NVCOMP to the path of libnvcomp.so.6 to measure beside it.
-# Usage: gpu-check.sh [tests] [sanitize] [bench]; without arguments, all three.
+# Usage: gpu-check.sh [tests] [hosts] [sanitize] [bench]; without arguments, all four.
+# `hosts` needs a Python with the packages of hosts/python/tests/requirements.txt.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-export BYTEFUSION_BIN=$PWD/bin/bytefusion
+export BYTEFUSION_BIN=$PWD/bin/bytefusion BYTEFUSION_BALLISTA_BIN=$PWD/bin/bytefusion-ballista
 ignored=(--include-ignored --skip stores:: --skip outside::)
 if [ -d data ]; then
   export BYTEFUSION_TEST_DATA=$PWD/data BYTEFUSION_BENCH_CORPUS=data/corpus PATH=$PATH:$PWD/bin
@@ -16,6 +17,11 @@ tests() {
   for suite in kernels sql command; do
     BYTEFUSION_DEVICE=gpu "bin/test-$suite" --quiet "${ignored[@]}"
   done
+}
+
+hosts() {
+  BYTEFUSION_DEVICE=gpu bin/test-cluster --quiet --include-ignored
+  BYTEFUSION_DEVICE=gpu PYTHONPATH=$PWD/python:${PYTHONPATH:-} python3 -m pytest -q -m '' hosts/python/tests
 }
 
 # Starts a part of a suite under each of the tools before `--`. They mostly keep a core busy, so they
@@ -80,10 +86,10 @@ bench() {
   bin/bench --bench
 }
 
-[ $# -gt 0 ] || set -- tests sanitize bench
+[ $# -gt 0 ] || set -- tests hosts sanitize bench
 for step in "$@"; do
   case $step in
-    tests | sanitize | bench) "$step" ;;
-    *) echo "unknown step '$step'; there are tests, sanitize and bench" >&2; exit 2 ;;
+    tests | hosts | sanitize | bench) "$step" ;;
+    *) echo "unknown step '$step'; there are tests, hosts, sanitize and bench" >&2; exit 2 ;;
   esac
 done

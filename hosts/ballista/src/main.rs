@@ -72,22 +72,22 @@ impl FromStr for Address {
 }
 
 fn main() -> ExitCode {
-    match Role::parse_from(bytefusion_cli::arguments()) {
+    ExitCode::from(match Role::parse_from(bytefusion_cli::arguments(std::env::args_os())) {
         Role::Scheduler(flags) => serve(scheduler::run(flags)),
         Role::Executor(flags) => serve(executor::run(flags)),
         Role::Client { scheduler, flags } => {
             bytefusion_cli::run(flags, |ctx| client::connect(ctx, &scheduler))
         }
-    }
+    })
 }
 
-fn serve(server: impl Future<Output = Result<(), BallistaError>>) -> ExitCode {
+fn serve(server: impl Future<Output = Result<(), BallistaError>>) -> u8 {
     bytefusion_cli::start_logging("warn,bytefusion_ballista=info");
     let run = || {
         let outcome = bytefusion_standalone::threads()?.block_on(server);
         outcome.map_err(|error| DataFusionError::External(error.into()))
     };
-    bytefusion_cli::exit_code(run())
+    bytefusion_cli::exit_status(run())
 }
 
 /// What a server knows before a job's settings arrive.

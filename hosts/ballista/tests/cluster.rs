@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::net::TcpListener;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::{Child, Command, Output, Stdio};
 use std::time::{Duration, Instant};
 
@@ -14,13 +14,16 @@ use nix::unistd::Pid;
 use tempfile::TempDir;
 
 fn program() -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_bytefusion-ballista"));
+    let bundled = std::env::var_os("BYTEFUSION_BALLISTA_BIN");
+    let mut command =
+        Command::new(bundled.unwrap_or(env!("CARGO_BIN_EXE_bytefusion-ballista").into()));
     command.env("DATAFUSION_EXECUTION_TARGET_PARTITIONS", "6").stdin(Stdio::null());
     command
 }
 
 fn repository() -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..")
+    let here = std::env::current_dir().unwrap();
+    here.ancestors().find(|folder| folder.join("sql/triage.sql").exists()).unwrap().into()
 }
 
 #[track_caller]
@@ -178,6 +181,51 @@ fn the_parquet_job_is_shared_and_fused() {
     assert_eq!(cluster.rows(&small), alone(&small));
     assert!(cluster.logs().contains("PipelineExec: pages=[z], steps=[#1 = entropy(z)]"));
     assert!(cluster.rows(&format!("EXPLAIN ANALYZE {job}")).contains("output_rows"));
+}
+
+/// Pages, codecs, text, sketches, searches and carving, each query in several stages.
+fn every_family_gives_the_rows_of_one_process(cluster: &Cluster) {
+    let folder = TempDir::new().unwrap();
+    let table = format!("'{}/'", folder.path().display());
+    alone(&format!(
+        "COPY (SELECT value % 6 AS part, value AS id,
+                      compress(repeat(md5((value % 300)::TEXT) || ' café ', 1 + value % 9) || value % 2,
+                               ['gzip', 'zstd', 'lz4', 'snappy'][1 + value % 4]) AS z
+               FROM range(3000)) TO {table} STORED AS PARQUET PARTITIONED BY (part)"
+    ));
+    let sketches = format!("(SELECT id, sketch_text(to_utf8(decompress(z)), 2) AS s FROM {table})");
+    for sql in [
+        format!(
+            "SELECT compression_format(z) AS format, encoding_name(decompress(z)) AS encoding,
+                    max(byte_stats(decompress(z))['mean']) AS mean, sum(cardinality(find_files(z))) AS files,
+                    sum(cardinality(find_strings(decompress(z), 8))) AS strings,
+                    sketch_text_agg(try_to_utf8(decompress(z)), 2, 16) AS sketch
+             FROM {table} GROUP BY 1, 2 ORDER BY 1, 2"
+        ),
+        format!("SELECT id, cluster_jaccard(s, 0.6) OVER (ORDER BY id) AS cluster FROM {sketches} ORDER BY 1"),
+        format!(
+            "SELECT a.id, count(*) AS near FROM {sketches} a JOIN {sketches} b
+             ON sketch_jaccard(a.s, b.s) >= 0.6 AND a.id < b.id GROUP BY 1 ORDER BY 1"
+        ),
+    ] {
+        let wanted = alone(&sql);
+        assert!(wanted.lines().count() > 4, "{sql}: {wanted}");
+        assert_eq!(cluster.rows(&sql), wanted, "{sql}");
+    }
+}
+
+#[test]
+fn every_family_works() {
+    every_family_gives_the_rows_of_one_process(&Cluster::start(&[]));
+}
+
+/// Under `gpu`, a call that has a kernel runs there or fails.
+#[test]
+#[ignore = "needs a GPU"]
+fn every_family_works_on_the_executors_gpu() {
+    let cluster = Cluster::start(&[("BYTEFUSION_DEVICE", "gpu"), ("BYTEFUSION_GPU_INDEX", "0")]);
+    every_family_gives_the_rows_of_one_process(&cluster);
+    assert!(cluster.executors.iter().all(|executor| executor.log().contains("NVIDIA")));
 }
 
 #[test]

@@ -77,15 +77,15 @@ pub struct Flags {
     pub disk_limit: Option<u64>,
 }
 
-/// The process's arguments, in which SQL that opens with a comment is not taken for a flag.
-pub fn arguments() -> impl Iterator<Item = OsString> {
+/// A process's arguments, in which SQL that opens with a comment is not taken for a flag.
+pub fn arguments(given: impl IntoIterator<Item = OsString>) -> impl Iterator<Item = OsString> {
     let opens_with_comment = |sql: &str| {
         let first_line = sql.split_once('\n').map(|(first, _)| first);
         // A flag can have its SQL after `=`.
         let is_comment = |line: &str| line.starts_with("--") && !line.starts_with("--command=");
         sql.starts_with("-- ") || first_line.is_some_and(is_comment)
     };
-    std::env::args_os().map(move |argument| match argument.to_str() {
+    given.into_iter().map(move |argument| match argument.to_str() {
         Some(sql) if opens_with_comment(sql) => format!(" {sql}").into(),
         _ => argument,
     })

@@ -1,5 +1,5 @@
-//! The `bytefusion` command, which the client of a cluster shares. This library can change in any
-//! release.
+//! The `bytefusion` command, which the Python package and the client of a cluster share. This
+//! library can change in any release.
 
 mod flags;
 mod interrupt;
@@ -10,10 +10,11 @@ mod script;
 mod session;
 mod table;
 
+use std::ffi::OsString;
 use std::io::{self, IsTerminal, Write};
-use std::process::ExitCode;
 use std::sync::Arc;
 
+use clap::Parser;
 use datafusion::error::{DataFusionError, Result};
 use datafusion::prelude::SessionContext;
 
@@ -22,10 +23,15 @@ use interrupt::{Outcome, Runner};
 use script::Script;
 use session::Session;
 
+/// The whole command. Gives the process's exit status.
+pub fn main(given: impl IntoIterator<Item = OsString>) -> u8 {
+    run(Flags::parse_from(arguments(given)), |_| Ok(()))
+}
+
 /// Does what the flags say, in a session that `adapt` may change first.
-pub fn run(flags: Flags, adapt: impl FnOnce(&SessionContext) -> Result<()>) -> ExitCode {
+pub fn run(flags: Flags, adapt: impl FnOnce(&SessionContext) -> Result<()>) -> u8 {
     start_logging("error,bytefusion=warn,ballista_core=off");
-    exit_code(Runner::new().and_then(|runner| {
+    exit_status(Runner::new().and_then(|runner| {
         let outcome = run_with(&runner, &flags, adapt);
         runner.stop();
         outcome
@@ -55,14 +61,14 @@ pub fn start_logging(filter: &str) {
 }
 
 /// Reports an error, if there is one.
-pub fn exit_code(outcome: Result<()>) -> ExitCode {
+pub fn exit_status(outcome: Result<()>) -> u8 {
     match outcome {
-        Ok(()) => ExitCode::SUCCESS,
+        Ok(()) => 0,
         // What a shell reports for SIGPIPE.
-        Err(error) if reader_has_left(&error) => ExitCode::from(141),
+        Err(error) if reader_has_left(&error) => 141,
         Err(error) => {
             report(&error);
-            ExitCode::FAILURE
+            1
         }
     }
 }

@@ -2,12 +2,9 @@
 
 use std::process::ExitCode;
 
-use bytefusion_cli::Flags;
-use clap::Parser;
-
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
-    bytefusion_cli::run(Flags::parse_from(bytefusion_cli::arguments()), |_| Ok(()))
+    bytefusion_cli::main(std::env::args_os()).into()
 }

@@ -17,7 +17,7 @@ use pyo3::types::PyCapsule;
 use crate::parameters::{Parameters, statements};
 use crate::query::{Query, Rows, STREAM};
 use crate::waiting::wait;
-use crate::{apply, raised};
+use crate::{apply, log_to_python, raised};
 
 #[pyclass(frozen)]
 pub struct Connection(SessionContext);
@@ -25,7 +25,8 @@ pub struct Connection(SessionContext);
 #[pymethods]
 impl Connection {
     #[new]
-    fn new(settings: HashMap<String, String>) -> PyResult<Self> {
+    fn new(py: Python<'_>, settings: HashMap<String, String>) -> PyResult<Self> {
+        log_to_python(py)?;
         let open = || -> Result<Self> {
             let (config, runtime) = (SessionConfig::from_env()?, standalone::runtime());
             let ctx = standalone::session(config, runtime, Settings::from_env()?)?;

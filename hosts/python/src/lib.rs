@@ -8,6 +8,7 @@ mod query;
 mod waiting;
 
 use std::collections::HashMap;
+use std::ffi::OsString;
 
 use bytefusion::{Settings, hosting};
 use datafusion::common::config::ConfigOptions;
@@ -36,17 +37,26 @@ fn options_with(settings: HashMap<String, String>) -> Result<ConfigOptions> {
     Ok(ConfigOptions::clone(config.options()))
 }
 
+/// A process has one logger, and the command brings its own, so this waits for the first session.
+fn log_to_python(py: Python<'_>) -> PyResult<()> {
+    let logger = pyo3_log::Logger::new(py, pyo3_log::Caching::Loggers)?;
+    // A worker thread waits for the GIL to log, so only what a user should see is passed on.
+    drop(logger.filter(log::LevelFilter::Warn).set_prefix("bytefusion").install());
+    Ok(())
+}
+
+#[pyfunction]
+fn command(py: Python<'_>, arguments: Vec<OsString>) -> u8 {
+    py.detach(|| bytefusion_cli::main(arguments))
+}
+
 #[pymodule]
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    // A worker thread waits for the GIL to log, so only what a user should see is passed on.
-    let logger = pyo3_log::Logger::new(module.py(), pyo3_log::Caching::Loggers)?;
-    let logger = logger.filter(log::LevelFilter::Warn).set_prefix("bytefusion");
-    logger.install().map_err(|error| Error::new_err(error.to_string()))?;
-
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add("DATAFUSION_VERSION", datafusion::DATAFUSION_VERSION)?;
     module.add("Error", module.py().get_type::<Error>())?;
     module.add_class::<connection::Connection>()?;
     module.add_class::<query::Query>()?;
+    module.add_function(wrap_pyfunction!(command, module)?)?;
     module.add_function(wrap_pyfunction!(exported::functions, module)?)
 }

@@ -232,7 +232,8 @@ def test_a_notebook_shows_the_first_rows_escaped_and_cut_short(con):
 
 
 def test_the_examples_of_the_manual_run():
-    blocks = re.findall(r"```python\n(.*?)```", Path("docs/python.md").read_text(), re.DOTALL)
-    assert len(blocks) >= 2
+    text = Path("docs/hosts.md").read_text() + Path("hosts/python/README.md").read_text()
+    blocks = re.findall(r"```python\n(.*?)```", text, re.DOTALL)
+    assert len(blocks) >= 3
     for block in blocks:
         exec(block, {})  # noqa: S102

@@ -17,7 +17,7 @@ fn standard_output_carries_results_alone() {
 
 #[test]
 fn the_query_that_the_manual_passes_as_a_flag_runs() {
-    let manual = std::fs::read_to_string(repository().join("docs/command.md")).unwrap();
+    let manual = std::fs::read_to_string(repository().join("docs/hosts.md")).unwrap();
     let sql = manual.split(" -c \"").nth(1).unwrap().split('"').next().unwrap();
     let rows = csv(&mut command(), sql);
     assert!(rows.starts_with("name,") && rows.contains("\nkey.bin,"), "{rows}");

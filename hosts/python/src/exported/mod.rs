@@ -19,7 +19,7 @@ use datafusion_ffi::udf::FFI_ScalarUDF;
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 
-use crate::{options_with, raised};
+use crate::{log_to_python, options_with, raised};
 
 type Capsules<'py> = Vec<Bound<'py, PyCapsule>>;
 
@@ -29,6 +29,7 @@ pub fn functions(
     py: Python<'_>,
     settings: HashMap<String, String>,
 ) -> PyResult<(Capsules<'_>, Capsules<'_>)> {
+    log_to_python(py)?;
     let options = Arc::new(options_with(settings).map_err(raised)?);
     let scalars = hosting::scalars().map(|function| {
         let wrapped =
