@@ -7,6 +7,7 @@ app on the packaged library. Both must give the same rows for the main job.
 
 import argparse
 import json
+import re
 import shutil
 import subprocess
 import tarfile
@@ -22,6 +23,9 @@ METADATA = ["description", "license", "readme", "keywords", "categories", "rust_
 
 # The most that crates.io takes.
 MAX_BYTES = 10 << 20
+
+LINK = re.compile(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)")
+HEADING = re.compile(r"^#+ (.*)", re.MULTILINE)
 
 APP_MANIFEST = """
 [package]
@@ -71,6 +75,16 @@ def require(holds: object, message: str) -> None:
         raise SystemExit(message)
 
 
+def check_links(page: Path) -> None:
+    for path, anchor in LINK.findall(page.read_text()):
+        target = page.parent / path if path else page
+        require(target.exists(), f"{page} links to {path}, which is not in its package")
+        if anchor:
+            headings = HEADING.findall(target.read_text())
+            anchors = [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
+            require(anchor in anchors, f"{page} links to #{anchor}, which {target.name} lacks")
+
+
 def unpack_packages(scratch: Path) -> dict[str, str]:
     """Gives each crate's folder."""
     crates = json.loads(run(ROOT, "cargo", "metadata", "--no-deps", "--format-version=1"))
@@ -88,6 +102,11 @@ def unpack_packages(scratch: Path) -> dict[str, str]:
         for key in METADATA:
             require(crate[key], f"{name} has no {key}")
         require((scratch / folder / "LICENSE").is_file(), f"{name} has no LICENSE")
+        for page in (scratch / folder).rglob("*.md"):
+            check_links(page)
+
+    # The wheel shows its README and has no other page.
+    check_links(Path(shutil.copy(ROOT / "hosts/python/README.md", scratch)))
 
     kernels = scratch / folders["bytefusion-kernels"]
     for path in [*ROOT.glob("kernels/ptx/*"), *ROOT.glob("kernels/src/**/*")]:
@@ -99,7 +118,7 @@ def unpack_packages(scratch: Path) -> dict[str, str]:
 def rows_of_command(scratch: Path) -> str:
     source = ["--git", ROOT.as_uri(), "--rev", run(ROOT, "git", "rev-parse", "HEAD").strip()]
     places: list[str | Path] = ["--root", scratch, "--target-dir", TARGET]
-    run(scratch, "cargo", "install", "--locked", *source, *places, "bytefusion-cli")
+    run(scratch, "cargo", "install", "--locked", "--debug", *source, *places, "bytefusion-cli")
     return run(scratch, scratch / "bin/bytefusion", "-q", "--format=csv", "-f", "sql/triage.sql")
 
 

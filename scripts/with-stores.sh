@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Runs a command while SeaweedFS (`weed`, on the PATH) serves S3 and WebDAV on loopback.
-# Usage: with-stores.sh cargo test --release --test command -- --ignored stores::
+# Usage: with-stores.sh cargo test --test command -- --ignored stores::
 set -euo pipefail
 
 command -v weed > /dev/null || { echo "weed is not on the PATH; install SeaweedFS" >&2; exit 1; }
