@@ -1,5 +1,5 @@
 -- Lists each genome with its representative. Run this from the repository's root.
--- `cargo run --release --example make_genomes` writes the genomes.
+-- `cargo run --example make_genomes` writes the genomes.
 
 CREATE TABLE genomes AS
 SELECT filename AS name, sum(byte_length(sequence)) AS bases, sketch_dna_agg(sequence) AS s

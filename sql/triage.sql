@@ -1,5 +1,5 @@
 -- What is in a column of unknown payloads? Run this from the repository's root.
--- `cargo run --release --example make_sample` writes the sample.
+-- `cargo run --example make_sample` writes the sample.
 
 -- Unwrap what is Snappy, and keep the rest as it is.
 CREATE TABLE bodies AS

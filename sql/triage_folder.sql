@@ -1,5 +1,5 @@
 -- Which files in a folder are packed, encrypted or mixed, and what is in them?
--- Run this from the repository's root. `cargo run --release --example make_unknown` writes the folder.
+-- Run this from the repository's root. `cargo run --example make_unknown` writes the folder.
 
 CREATE VIEW files AS SELECT filename, size, content FROM read_blob('sql/unknown');
 
