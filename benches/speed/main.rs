@@ -16,6 +16,7 @@ mod genomes;
 mod legacy;
 mod measure;
 mod nvcomp;
+mod ordinary;
 mod parquet;
 mod row;
 mod snappy_kernel;
@@ -208,6 +209,9 @@ async fn main() -> Result<()> {
         genomes::report_deltas(link.is_some());
     }
     bits::report(wanted, link.is_some()).await?;
+    if wanted("ordinary SQL") {
+        ordinary::report().await?;
+    }
     if wanted("cold") {
         cold::report(link.is_some())?;
     }
