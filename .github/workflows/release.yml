@@ -24,6 +24,7 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: "3.12"
+      - run: rustup toolchain install 1.95 --profile minimal && rustup default 1.95
       - name: Check that the tag is the crates' version
         if: github.ref_type == 'tag'
         run: test "v$(cargo pkgid | sed 's/.*[@#]//')" = "$GITHUB_REF_NAME"

@@ -1,11 +1,16 @@
 //! Numbers and names as files store them.
 
-/// Of up to eight bytes.
+/// Of the first eight bytes, or as many as there are.
+#[inline(always)]
 pub(crate) fn little_endian(bytes: &[u8]) -> u64 {
-    bytes.iter().rfold(0, |number, &byte| number << 8 | u64::from(byte))
+    match bytes.first_chunk() {
+        Some(&word) => u64::from_le_bytes(word),
+        None => bytes.iter().rfold(0, |number, &byte| number << 8 | u64::from(byte)),
+    }
 }
 
 /// Of up to eight bytes.
+#[inline]
 pub(crate) fn big_endian(bytes: &[u8]) -> u64 {
     bytes.iter().fold(0, |number, &byte| number << 8 | u64::from(byte))
 }

@@ -42,6 +42,7 @@ mod executor;
 mod fields;
 mod grouping;
 mod join;
+mod masks;
 mod names;
 
 pub use choice::Choice;

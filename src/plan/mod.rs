@@ -24,9 +24,9 @@ use guards::Guards;
 use similarity::{EarlyMeasures, SimilarityJoinRule, UnorderedInputs};
 use sort_keys::SortKeys;
 
-/// Adds the rules that a builder lacks. All physical ones but the first run after
-/// DataFusion's own, so they see
-/// which rows each call really gets, and their nodes keep the properties of those that they replace.
+/// Adds the rules that a builder lacks. All physical ones but the first run after DataFusion's own,
+/// so they see which rows each call really gets, and their nodes keep the properties of those that
+/// they replace.
 pub(crate) fn with_rules(mut builder: SessionStateBuilder) -> SessionStateBuilder {
     let mut present = builder.physical_optimizer_rules().clone().unwrap_or_default();
     present.extend(builder.physical_optimizers().iter().flat_map(|all| all.rules.clone()));

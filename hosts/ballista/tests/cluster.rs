@@ -189,7 +189,7 @@ fn every_family_gives_the_rows_of_one_process(cluster: &Cluster) {
     let table = format!("'{}/'", folder.path().display());
     alone(&format!(
         "COPY (SELECT value % 6 AS part, value AS id,
-                      compress(repeat(md5((value % 300)::TEXT) || ' café ', 1 + value % 9) || value % 2,
+                      compress(repeat(md5((value % 300)::TEXT) || ' café ', 1 + value % 9) || (value % 2),
                                ['gzip', 'zstd', 'lz4', 'snappy'][1 + value % 4]) AS z
                FROM range(3000)) TO {table} STORED AS PARQUET PARTITIONED BY (part)"
     ));
@@ -225,7 +225,9 @@ fn every_family_works() {
 fn every_family_works_on_the_executors_gpu() {
     let cluster = Cluster::start(&[("BYTEFUSION_DEVICE", "gpu"), ("BYTEFUSION_GPU_INDEX", "0")]);
     every_family_gives_the_rows_of_one_process(&cluster);
-    assert!(cluster.executors.iter().all(|executor| executor.log().contains("NVIDIA")));
+    for executor in &cluster.executors {
+        assert!(executor.log().contains("gpu_index 0: compute capability"));
+    }
 }
 
 #[test]

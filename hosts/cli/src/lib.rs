@@ -53,11 +53,12 @@ pub fn start_logging(filter: &str) {
         }
     }
 
-    env_logger::Builder::from_env(env_logger::Env::default().default_filter_or(filter))
+    // A Python process may have a logger already.
+    _ = env_logger::Builder::from_env(env_logger::Env::default().default_filter_or(filter))
         .target(env_logger::Target::Pipe(Box::new(AboveProgress)))
         .format_timestamp(None)
         .format_target(false)
-        .init();
+        .try_init();
 }
 
 /// Reports an error, if there is one.

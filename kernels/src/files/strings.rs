@@ -11,6 +11,7 @@ use arrow_array::{ArrayRef, Int64Array};
 use arrow_schema::DataType;
 
 use crate::column::{Operand, bytes_array, grow, list_array, list_items, structs};
+use crate::masks::mask_of;
 use crate::names::choose;
 use crate::{Error, Executor, Input, Options, Result};
 
@@ -183,10 +184,5 @@ fn mask(value: &[u8], start: usize, is_in: impl Fn([u8; 3]) -> bool) -> u64 {
             &padded
         }
     };
-    let flags: [u8; BLOCK] =
-        std::array::from_fn(|at| u8::from(is_in([window[at], window[at + 1], window[at + 2]])));
-    // The product gathers the lowest bit of each byte in the highest byte.
-    let gathered =
-        |eight: &[u8; 8]| u64::from_le_bytes(*eight).wrapping_mul(0x0102_0408_1020_4080) >> 56;
-    flags.as_chunks().0.iter().rev().fold(0, |mask, eight| mask << 8 | gathered(eight))
+    mask_of(std::array::from_fn(|at| u8::from(is_in([window[at], window[at + 1], window[at + 2]]))))
 }

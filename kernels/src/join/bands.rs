@@ -2,6 +2,8 @@
 
 use bytemuck::{Pod, Zeroable};
 
+use crate::fields::little_endian;
+
 /// Cuts a value into bands of equal width. Mirrored in search.cu.
 #[derive(Debug, Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
@@ -22,19 +24,11 @@ impl Banding {
         let (mut hash, mut any) = (0u64, 0);
         while left > 0 {
             let taken = left.min(64 - at % 8);
-            let word = load(&value[at as usize / 8..]) >> (at % 8) << (64 - taken);
+            let word = little_endian(&value[at as usize / 8..]) >> (at % 8) << (64 - taken);
             hash = (hash.rotate_left(32) ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15);
             (any, at, left) = (any | word, at + taken, left - taken);
         }
         (any != 0 || self.skips_zero == 0).then_some(hash)
-    }
-}
-
-#[inline(always)]
-fn load(bytes: &[u8]) -> u64 {
-    match bytes.first_chunk() {
-        Some(&word) => u64::from_le_bytes(word),
-        None => bytes.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte)),
     }
 }
 

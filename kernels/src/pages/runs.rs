@@ -1,6 +1,7 @@
 //! Parquet's hybrid of repeated and bit-packed runs, in which levels and indices are written.
 
-use super::numbers::{number, packed, varint};
+use super::numbers::{packed, varint};
+use crate::fields::little_endian;
 
 /// A run's header is a varint of at most 32 bits.
 const MAX_HEADER_BYTES: usize = 5;
@@ -61,7 +62,7 @@ impl<'a> Runs<'a> {
         (is_packed, length) = (header & 1 == 1, header >> 1);
         if !is_packed {
             (bytes, self.rest) = rest.split_at_checked(self.bits.div_ceil(8))?;
-            (self.run, self.left) = (Run::Repeated(number(bytes) as u32), length);
+            (self.run, self.left) = (Run::Repeated(little_endian(bytes) as u32), length);
         } else if self.bits == 0 {
             (self.rest, self.run, self.left) = (rest, Run::Repeated(0), 8 * length);
         } else {

@@ -3,6 +3,7 @@
 //! Stored sketches depend on it, so it knows no version of Unicode and must never change.
 
 use crate::device::cuda_constant;
+use crate::masks::mask_of;
 
 pub(super) const MAX_WORDS: usize = cuda_constant(include_str!("words.cuh"), "MAX_WORDS");
 
@@ -60,12 +61,8 @@ fn load<const N: usize>(text: &[u8], at: usize) -> [u8; N] {
 }
 
 #[inline(always)]
-fn mask_of(block: &[u8; 64], holds: impl Fn(u8) -> bool) -> u64 {
-    let flags = block.map(|byte| u8::from(holds(byte)));
-    // The product gathers a bit of each byte in its top byte.
-    let gathered =
-        |&eight: &[u8; 8]| u64::from_le_bytes(eight).wrapping_mul(0x0102_0408_1020_4080) >> 56;
-    flags.as_chunks().0.iter().rfold(0, |mask, eight| mask << 8 | gathered(eight))
+fn mask_where(block: &[u8; 64], holds: impl Fn(u8) -> bool) -> u64 {
+    mask_of(block.map(|byte| u8::from(holds(byte))))
 }
 
 /// Takes in the first `length` of eight bytes of a word, in lower case.
@@ -95,14 +92,14 @@ fn for_each_word(text: &[u8], mut visit: impl FnMut(u64)) {
     let (mut was_in_word, mut start) = (0, 0);
     for first in (0..=text.len()).step_by(64) {
         let block = load(text, first);
-        let mut in_word = mask_of(&block, |byte| {
+        let mut in_word = mask_where(&block, |byte| {
             (byte >= 0x80)
                 | ((byte | 0x20).wrapping_sub(b'a') < 26)
                 | (byte.wrapping_sub(b'0') < 10)
         });
         if !block.is_ascii() {
             // Latin, Greek and Cyrillic letters start with the bytes between.
-            let mut leads = mask_of(&block, |byte| (byte == 0xc2) | (byte >= 0xd6));
+            let mut leads = mask_where(&block, |byte| (byte == 0xc2) | (byte >= 0xd6));
             while leads != 0 {
                 let at = leads.trailing_zeros();
                 match character(u32::from_le_bytes(load(text, first + at as usize))) {

@@ -4,6 +4,7 @@
 use super::search::{Outcome, Problem, Round};
 use crate::Result;
 use crate::column::{grow, reserved};
+use crate::fields::big_endian;
 
 /// With more bins than this gives, the places that are being written would not stay in the cache.
 const MAX_BIN_BITS: usize = 10;
@@ -12,10 +13,9 @@ const MAX_BIN_BITS: usize = 10;
 type Parents = [u32; 2];
 
 pub(super) fn solve(problem: &Problem, input: &[u8], checks_all: bool) -> Result<Outcome> {
-    let word = |bytes: &[u8]| bytes.iter().fold(0, |word, &byte| word << 8 | u64::from(byte));
     let mut values = reserved(problem.rows * problem.round(1).words())?;
     for value in input.chunks_exact(problem.value_bytes) {
-        values.extend(value.rchunks(8).map(word));
+        values.extend(value.rchunks(8).map(big_endian));
     }
 
     let (mut bins, mut trees) = (Bins::default(), Trees::new(problem.rows));

@@ -8,6 +8,7 @@ use crate::Result;
 use crate::device::{
     DeviceBuffer, DeviceColumn, Grid, Kernel, Module, WARP_LANES, Worker, cuda_constant,
 };
+use crate::fields::little_endian;
 
 pub(crate) static MODULE: Module =
     Module { name: "signatures", ptx: include_str!("../../../ptx/signatures.ptx") };
@@ -62,11 +63,7 @@ impl Table {
         let (mut filter, mut entries, mut bytes) = (vec![0; bits / 64], Vec::new(), Vec::new());
         for pattern in patterns {
             let first_word = bytes.len();
-            bytes.extend(
-                pattern.bytes.chunks(8).map(|word| {
-                    word.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte))
-                }),
-            );
+            bytes.extend(pattern.bytes.chunks(8).map(little_endian));
             let key = bytes[first_word] as u32 & shape.key_mask;
             let bit = key.wrapping_mul(HASH_FACTOR) >> shape.hash_shift;
             filter[bit as usize / 64] |= 1 << (bit % 64);
