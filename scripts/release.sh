@@ -32,6 +32,6 @@ environment/bin/pip install --quiet --no-index "$dist"/*.whl
 grep -q windows-1252 rows
 environment/bin/bytefusion -q -f sql/triage.sql | diff rows -
 environment/bin/python -c "import bytefusion; print(bytefusion.connect().sql(open('sql/triage.sql').read()))" |
-  grep sketch_delta
+  grep entropy_agg
 "$name/bytefusion-ballista" --version
 ls -l "$dist"
