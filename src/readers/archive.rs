@@ -19,6 +19,9 @@ use super::{Reader, Request, Work};
 
 const CONTENT: usize = 2;
 
+/// A batch holds no more than this, unless it has one member.
+const BATCH_BYTES: u64 = 16 << 20;
+
 static SCHEMA: LazyLock<SchemaRef> = LazyLock::new(|| {
     Arc::new(Schema::new(vec![
         Field::new("filename", DataType::Utf8, false),
@@ -98,7 +101,7 @@ impl Rows<'_> {
         let needs_content = self.scan.filter.is_some() || self.scan.columns.contains(&CONTENT);
         let bytes =
             (member.name.len() as u64).saturating_add(if needs_content { member.size } else { 0 });
-        if self.batch.bytes.saturating_add(bytes) > streaming::BATCH_BYTES as u64 {
+        if self.batch.bytes.saturating_add(bytes) > BATCH_BYTES {
             self.send()?;
         }
         let (start, tolerance) = (self.batch.contents.len(), self.scan.tolerance);

@@ -20,9 +20,6 @@ use super::table::keep_matching;
 use super::unit::Unit;
 use super::{Reader, Request, Work};
 
-/// A batch passes this size by one row at most.
-pub(super) const BATCH_BYTES: usize = 16 << 20;
-
 /// A reader whose first column is `filename`.
 pub(super) trait Streaming: Reader + Copy + Send + Unpin + 'static {
     fn read(&self, scan: &Scan, file: &File, output: &Output) -> Result<()>;

@@ -16,10 +16,12 @@ use arrow_schema::DataType;
 pub(crate) use ddl::READ_DDL;
 pub(crate) use sequences::READ_FASTA;
 
-use crate::readers::streaming::BATCH_BYTES;
 use lines::Lines;
 
 pub(crate) type Text = Box<dyn Read + Send>;
+
+/// A batch ends with the record that takes it past this.
+const BATCH_BYTES: usize = 16 << 20;
 
 /// A kind of file, whose records become rows after a `filename` column.
 #[derive(Debug, Clone, Copy)]
