@@ -27,13 +27,14 @@ hosts() {
 # Starts a part of a suite under each of the tools before `--`. They mostly keep a core busy, so they
 # run side by side.
 runs=()
+pinned=()
 under() {
   local suite=$1 tools=()
   shift
   while [ "$1" != -- ]; do tools+=("$1"); shift; done
   for tool in "${tools[@]}"; do
     BYTEFUSION_DEVICE=gpu BYTEFUSION_SANITIZE=1 PROPTEST_CASES=2 \
-      compute-sanitizer --tool "$tool" --error-exitcode 1 \
+      "${pinned[@]}" compute-sanitizer --tool "$tool" --error-exitcode 1 \
       "bin/test-$suite" --test-threads 1 "${ignored[@]}" "${@:2}" > "logs/$tool-${#runs[@]}" 2>&1 &
     runs+=($!)
   done
@@ -70,8 +71,10 @@ sanitize() {
   local started=${#runs[@]}
   under kernels "${all[@]}" -- reach_every_kernel
   under kernels memcheck -- codec::round_trips::long_values codec::round_trips::values_of
-  under sql memcheck initcheck -- cache::a_hit
   under sql "${all[@]}" -- pages::structs::a_field_is_null
+  # This one has several threads, and one core keeps initcheck right.
+  local pinned=(taskset -c 0)
+  under sql memcheck initcheck -- cache::a_hit
   finish "$started"
   grep -E '^(test result|=====)' logs/*
   for tool in "${all[@]}"; do
