@@ -69,7 +69,7 @@ const HEADER_BYTES: usize = cuda_constant(SOURCE, "HEADER_BYTES");
 const MIN_SEQUENCES: usize = cuda_constant(SOURCE, "MIN_SEQUENCES");
 const CLEAR_SEQUENCES: usize = cuda_constant(SOURCE, "CLEAR_SEQUENCES");
 const SEQUENCES_PER_ERROR: usize = cuda_constant(SOURCE, "SEQUENCES_PER_ERROR");
-const PLAIN_UNITS_END: u32 = cuda_constant(COUNTERS, "PLAIN_UNITS_END") as u32;
+const PLAIN_UNITS_END: u16 = cuda_constant(COUNTERS, "PLAIN_UNITS_END") as u16;
 const SAMPLE_UNITS: usize = cuda_constant(SOURCE, "SAMPLE_UNITS");
 const UNIT_ALLOWANCE: i32 = cuda_constant(SOURCE, "UNIT_ALLOWANCE") as i32;
 const UTF16_PRIOR: i32 = cuda_constant(SOURCE, "UTF16_PRIOR") as i32;
@@ -271,6 +271,7 @@ fn text_units<const N: usize>(value: &[u8], padding_bytes: usize) -> &[[u8; N]] 
     }
 }
 
+#[inline(always)]
 fn plain_wide_encoding(narrow: &[[u8; 2]], wide: &[[u8; 4]]) -> Option<Encoding> {
     if is_utf32(wide, u32::from_le_bytes) {
         return Some(Encoding::UTF_32LE);
@@ -292,7 +293,12 @@ fn plain_wide_encoding(narrow: &[[u8; 2]], wide: &[[u8; 4]]) -> Option<Encoding>
 
 /// A character that is valid but rare in text: a control, or one from the sparse upper planes.
 fn is_oddity(code: u32) -> bool {
-    (code < 0x20 && is_control(code as u8)) || (0x7f..0xa0).contains(&code) || code >= 0x30000
+    u16::try_from(code).map_or(code >= 0x30000, is_odd_unit)
+}
+
+#[inline(always)]
+fn is_odd_unit(unit: u16) -> bool {
+    ((unit < 0x20) & is_control(unit as u8)) | (unit.wrapping_sub(0x7f) < 0xa0 - 0x7f)
 }
 
 fn is_utf32(units: &[[u8; 4]], read: impl Fn([u8; 4]) -> u32) -> bool {
@@ -312,15 +318,27 @@ struct Utf16 {
 
 impl Utf16 {
     /// `None` unless the units are valid and have few oddities.
+    #[inline(always)]
     fn count(units: &[[u8; 2]], read: impl Fn([u8; 2]) -> u16) -> Option<Self> {
-        let (mut singles, mut plain, mut oddities) = (0, 0, 0);
-        for character in char::decode_utf16(units.iter().map(|&unit| read(unit))) {
-            let code = u32::from(character.ok()?);
-            if code <= 0xffff {
-                singles += 1;
-                plain += usize::from(code < PLAIN_UNITS_END);
-                oddities += usize::from(is_oddity(code));
+        /// Few enough that little is counted in vain before a bad surrogate.
+        const BLOCK_UNITS: usize = 128;
+
+        let (mut singles, mut plain, mut oddities, mut is_checked) = (units.len(), 0, 0, false);
+        for (index, block) in units.chunks(BLOCK_UNITS).enumerate() {
+            let mut sums = [0u16; 3];
+            for &unit in block {
+                let unit = read(unit);
+                sums[0] += u16::from(unit & 0xf800 == 0xd800);
+                sums[1] += u16::from(unit < PLAIN_UNITS_END);
+                sums[2] += u16::from(is_odd_unit(unit));
             }
+            let [surrogates, own_plain, own_oddities] = sums.map(usize::from);
+            if surrogates > 0 && !std::mem::replace(&mut is_checked, true) {
+                let rest = units[index * BLOCK_UNITS..].iter().map(|&unit| read(unit));
+                char::decode_utf16(rest).all(|character| character.is_ok()).then_some(())?;
+            }
+            (singles, plain, oddities) =
+                (singles - surrogates, plain + own_plain, oddities + own_oddities);
         }
         (oddities * WIDE_UNITS_PER_ODDITY <= units.len()).then_some(Self { singles, plain })
     }
