@@ -118,7 +118,12 @@ def unpack_packages(scratch: Path) -> dict[str, str]:
 def rows_of_command(scratch: Path) -> str:
     source = ["--git", ROOT.as_uri(), "--rev", run(ROOT, "git", "rev-parse", "HEAD").strip()]
     places: list[str | Path] = ["--root", scratch, "--target-dir", TARGET]
-    run(scratch, "cargo", "install", "--locked", "--debug", *source, *places, "bytefusion-cli")
+    # Cargo would take our crates' builds from the checkout for those from git, and the reverse.
+    run(ROOT, "cargo", "clean", "--workspace")
+    try:
+        run(scratch, "cargo", "install", "--locked", "--debug", *source, *places, "bytefusion-cli")
+    finally:
+        run(ROOT, "cargo", "clean", "--workspace")
     return run(scratch, scratch / "bin/bytefusion", "-q", "--format=csv", "-f", "sql/triage.sql")
 
 
