@@ -323,7 +323,7 @@ impl Utf16 {
         /// Few enough that little is counted in vain before a bad surrogate.
         const BLOCK_UNITS: usize = 128;
 
-        let (mut singles, mut plain, mut oddities, mut is_checked) = (units.len(), 0, 0, false);
+        let (mut singles, mut plain, mut oddities) = (units.len(), 0, 0);
         for (index, block) in units.chunks(BLOCK_UNITS).enumerate() {
             let mut sums = [0u16; 3];
             for &unit in block {
@@ -333,7 +333,8 @@ impl Utf16 {
                 sums[2] += u16::from(is_odd_unit(unit));
             }
             let [surrogates, own_plain, own_oddities] = sums.map(usize::from);
-            if surrogates > 0 && !std::mem::replace(&mut is_checked, true) {
+            // The first block with a surrogate checks all that follow.
+            if surrogates > 0 && singles == units.len() {
                 let rest = units[index * BLOCK_UNITS..].iter().map(|&unit| read(unit));
                 char::decode_utf16(rest).all(|character| character.is_ok()).then_some(())?;
             }
