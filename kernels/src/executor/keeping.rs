@@ -25,6 +25,11 @@ impl Executor {
         })
     }
 
+    /// Whether `auto` will soon have more of the GPU than now.
+    pub(crate) fn awaits_gpu(&self) -> bool {
+        self.options.device == Device::Auto && warmup::is_starting()
+    }
+
     /// Where `bytes` are on the GPU, after sending them if need be. `None` if they cannot be there.
     pub(crate) fn keep(
         &mut self,

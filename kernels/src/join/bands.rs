@@ -22,11 +22,15 @@ impl Banding {
     pub fn hash(&self, value: &[u8], band: u32) -> Option<u64> {
         let (mut at, mut left) = (self.first_bit + band * self.bits, self.bits);
         let (mut hash, mut any) = (0u64, 0);
-        while left > 0 {
+        loop {
             let taken = left.min(64 - at % 8);
             let word = little_endian(&value[at as usize / 8..]) >> (at % 8) << (64 - taken);
             hash = (hash.rotate_left(32) ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15);
             (any, at, left) = (any | word, at + taken, left - taken);
+            // The first test is the same for all bands, so short ones get code without a loop.
+            if self.bits <= 56 || left == 0 {
+                break;
+            }
         }
         (any != 0 || self.skips_zero == 0).then_some(hash)
     }

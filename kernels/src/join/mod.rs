@@ -10,7 +10,7 @@ use std::ops::Range;
 use bytemuck::{Pod, Zeroable};
 
 pub(crate) use bands::{Banding, Tolerance};
-pub(crate) use rows::{DeviceRows, Rows, prefetch};
+pub(crate) use rows::{DeviceRows, LINE_BYTES, Rows, prefetch};
 pub(crate) use runs::{Candidates, Run, RunList};
 
 use crate::Result;

@@ -6,7 +6,7 @@ use bytemuck::{Pod, Zeroable};
 
 use crate::device::DeviceColumn;
 
-const LINE_BYTES: usize = 64;
+pub(crate) const LINE_BYTES: usize = 64;
 
 /// How many cache lines are asked for before they are read.
 const LINES_AHEAD: usize = 24;

@@ -1,7 +1,7 @@
 //! Held values of one shape, and the choice of how to search them.
 //!
-//! Nobody knows how many queries will come. So all pairs are tested until an index would have saved
-//! its own cost by now, which at worst doubles the time.
+//! Nobody knows how many queries will come. So all pairs are tested until an index would save its own
+//! cost on those that have come, which at worst doubles the time.
 
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
@@ -25,6 +25,9 @@ const UPLOAD_COST: f32 = 0.2;
 
 /// An index must promise this many times the speed of all pairs, since the estimates are rough.
 const LEAST_GAIN: f32 = 1.5;
+
+/// While the GPU starts, a search takes this many queries. All of them can keep a core for seconds.
+const QUERIES_BEFORE_GPU: usize = 512;
 
 /// The GPU counts a value's bits in 31 of its own.
 const MAX_GPU_VALUE_BYTES: usize = 256 << 20;
@@ -53,9 +56,9 @@ pub(super) struct Shelf {
 
 #[derive(Default, Clone, Copy)]
 struct History {
-    /// The queries that were scanned, and their pairs.
-    queries: f32,
-    pairs: f32,
+    /// The queries that were scanned or are being searched for now, and their pairs.
+    queries: u64,
+    pairs: u64,
     /// What all searches would have cost one core.
     load: f32,
 }
@@ -155,12 +158,25 @@ impl Shelf {
         want: Want,
     ) -> Result<Matches> {
         queries.iter_mut().for_each(|query| query.value = padded(query.value));
+        let pairs: u64 = queries.iter().map(|query| query.range.len() as u64).sum();
+        let count = |change: fn(u64, u64) -> u64, queries: usize| {
+            let mut history = self.history.lock();
+            history.queries = change(history.queries, queries as u64);
+            history.pairs = change(history.pairs, pairs);
+        };
+        count(u64::wrapping_add, queries.len());
+        let matches = self.visit(executor, queries, want);
+        count(u64::wrapping_sub, queries.len());
+        matches
+    }
+
+    fn visit(&self, executor: &mut Executor, queries: &mut [Query], want: Want) -> Result<Matches> {
         let comparison = self.comparison()?;
         let costs = [false, true].map(|is_gpu| Costs::new(comparison, is_gpu, self.host.threads()));
         let mut visit =
             Visit { shelf: self, comparison, costs, want, has_gpu: false, on_gpu: None };
         let device = usize::from(executor.options().uses_gpu());
-        let indexed = self.indexed_for(&visit, device, queries)?;
+        let indexed = self.indexed_for(&visit, executor, device, queries)?;
 
         let (mut looked_up, mut scanned, mut loads) = (Vec::new(), Vec::new(), [0.0; 2]);
         for query in queries {
@@ -181,6 +197,11 @@ impl Shelf {
         let load = self.history.lock().load + loads[0] + loads[1];
         let gpu = self.gpu(executor, comparison, load)?;
         visit.has_gpu = gpu.is_some();
+        if !visit.has_gpu && executor.awaits_gpu() {
+            loads[0] *= (QUERIES_BEFORE_GPU as f32 / looked_up.len() as f32).min(1.0);
+            looked_up.truncate(QUERIES_BEFORE_GPU);
+            scanned.truncate(QUERIES_BEFORE_GPU);
+        }
         if let Some(gpu) =
             gpu.filter(|_| self.values.len() >= MIN_KEPT_BYTES || !looked_up.is_empty())
         {
@@ -201,10 +222,10 @@ impl Shelf {
         }
         scan::run(&visit, executor, &mut scanned, &mut matches)?;
 
-        let (mut history, pairs) = (self.history.lock(), matches.effort.scanned as f32);
-        history.queries += scanned.iter().filter(|query| query.range.is_empty()).count() as f32;
+        let (mut history, pairs) = (self.history.lock(), matches.effort.scanned);
+        history.queries += scanned.iter().filter(|query| query.range.is_empty()).count() as u64;
         history.pairs += pairs;
-        history.load += loads[0] + pairs * costs[0].scanned;
+        history.load += loads[0] + pairs as f32 * costs[0].scanned;
         Ok(matches)
     }
 
@@ -230,6 +251,7 @@ impl Shelf {
     fn indexed_for(
         &self,
         visit: &Visit,
+        executor: &Executor,
         device: usize,
         queries: &[Query],
     ) -> Result<Option<&Indexed>> {
@@ -238,9 +260,8 @@ impl Shelf {
         }
         let (bandings, costs, rows) =
             (visit.comparison.bandings(), &visit.costs[device], self.rows());
-        let History { queries: past_queries, pairs: past_pairs, .. } = *self.history.lock();
-        let count = past_queries + queries.len() as f32;
-        let pairs = past_pairs + queries.iter().map(|query| query.range.len() as f32).sum::<f32>();
+        let history = *self.history.lock();
+        let (count, pairs) = (history.queries as f32, history.pairs as f32);
         let scanning = pairs * costs.scanned;
         let is_due = match self.criterion.method {
             Method::Cheapest => scanning > costs.of_forecasts(&bandings, rows.len()),
@@ -279,6 +300,9 @@ impl Shelf {
         let scale = (rows.len() as f32 / count).max(1.0);
         forecasts.sort_by(|a, b| total(a, scale).total_cmp(&total(b, scale)));
         for forecast in forecasts.iter().take_while(|forecast| total(forecast, 1.0) < scanning) {
+            // A long build is reason and time enough to start the GPU.
+            let load = visit.costs[0].of_building(forecast.banding.count, rows.len());
+            self.gpu(executor, visit.comparison, load)?;
             match self
                 .build(forecast.banding, Some(visit.costs.map(|costs| forecast.price(&costs))))
             {
@@ -296,7 +320,7 @@ impl Shelf {
         let (rows, host) = (self.rows(), &self.host);
         let [bytes, scratch_bytes] = Index::footprint(banding, rows.len(), host.threads());
         let (grant, _scratch) = (reserve(host, bytes)?, reserve(host, scratch_bytes)?);
-        let index = Index::build(banding, rows.len(), &|row| rows.get(row), host.as_ref())?;
+        let index = Index::build(banding, rows, host.as_ref())?;
         Ok(self.indexed.get_or_init(|| Indexed {
             index,
             prices,

@@ -126,6 +126,15 @@ fn screened_pairs(words: usize, limit: u64) -> usize {
 /// For the words of each query, the mask of the near rows in `planes`.
 #[multiversion(targets("x86_64+avx512dq+avx512vl+avx512vpopcntdq", "x86_64+avx2"))]
 fn compare_planes(left: &[u64], planes: &[Plane], limit: u64, near: &mut [u32]) {
+    // A single plane stays in the registers for all queries.
+    match planes {
+        &[plane] => compare_each(left, &[plane], limit, near),
+        _ => compare_each(left, planes, limit, near),
+    }
+}
+
+#[inline(always)]
+fn compare_each(left: &[u64], planes: &[Plane], limit: u64, near: &mut [u32]) {
     let screen = &planes.as_chunks::<2>().0[..screened_pairs(planes.len(), limit)];
     // A sum starts so far below zero that its sign says whether the pair is near.
     let start = [limit.wrapping_neg(); RUN_ROWS];

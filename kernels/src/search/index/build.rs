@@ -1,15 +1,20 @@
-//! Builds an index on all cores: first each row's keys, then a radix sort of each band.
+//! Builds an index on all cores: first each row's keys, then a sort of each band.
+
+use multiversion::multiversion;
 
 use super::{Index, SHORT_ENTRIES, Shape};
 use crate::Result;
-use crate::join::{Banding, prefetch};
+use crate::join::{Banding, LINE_BYTES, Rows, prefetch};
 use crate::search::host::{Host, Threads, for_each, in_parallel};
 
 /// No key is this large.
 const BLANK: u32 = u32::MAX;
 
 /// One task makes the keys of the bands in about this many bits of each row.
-const TASK_BITS: u32 = 512;
+const TASK_BITS: u32 = 2048;
+
+/// It takes this many rows at a time, which stay in the first cache for all of its bands.
+const TILE_ROWS: usize = 64;
 
 /// The counts of this many bits stay in the first cache.
 const DIGIT_BITS: u32 = 11;
@@ -17,7 +22,7 @@ const DIGIT_BITS: u32 = 11;
 /// Fewer entries are not worth a thread.
 const MIN_PARALLEL_ENTRIES: usize = 1 << 16;
 
-const ROWS_AHEAD: usize = 8;
+const KEYS_AHEAD: usize = 16;
 
 impl Index {
     /// The bytes that it takes, and those that building it takes besides.
@@ -28,13 +33,8 @@ impl Index {
     }
 
     /// There is at least one row.
-    pub fn build<'a>(
-        banding: Banding,
-        rows: usize,
-        value: &(dyn Fn(usize) -> &'a [u8] + Sync),
-        host: &dyn Host,
-    ) -> Result<Self> {
-        let shape = Shape::new(banding, rows);
+    pub fn build(banding: Banding, rows: Rows, host: &dyn Host) -> Result<Self> {
+        let shape = Shape::new(banding, rows.len());
         let words = banding.count as usize * shape.band_words();
         let mut table = vec![0; words + SHORT_ENTRIES];
         let host = if table.len() < MIN_PARALLEL_ENTRIES { &Threads(1) } else { host };
@@ -43,19 +43,7 @@ impl Index {
             TASK_BITS.div_ceil(banding.bits).min(banding.count.div_ceil(host.threads() as u32));
         let tasks = table[..words].chunks_mut(per_task as usize * shape.band_words()).enumerate();
         for_each(host, tasks, |(task, bands)| {
-            let bands = bands.chunks_mut(shape.band_words());
-            let mut keys: Vec<_> = bands.map(|band| &mut band[shape.start_words()..]).collect();
-            let first = task as u32 * per_task;
-            let bits = [first * banding.bits, (first + keys.len() as u32) * banding.bits - 1];
-            let ends = bits.map(|bit| (banding.first_bit + bit) as usize / 8);
-            for row in 0..rows {
-                let ahead = value((row + ROWS_AHEAD).min(rows - 1));
-                ends.iter().for_each(|&at| prefetch(&ahead[at]));
-                let value = value(row);
-                for (band, keys) in (first..).zip(&mut keys) {
-                    keys[row] = shape.key(value, band).unwrap_or(BLANK);
-                }
-            }
+            make_keys(&shape, task as u32 * per_task, rows, bands);
             Ok(())
         })?;
 
@@ -63,9 +51,12 @@ impl Index {
             host,
             table[..words].chunks_mut(shape.band_words()),
             Default::default,
-            |scratch, band| {
+            |scratch: &mut [_; 2], band| {
                 let (starts, entries) = band.split_at_mut(shape.start_words());
-                list(&shape, starts, entries, scratch);
+                match shape.tag_bits {
+                    0 => list_by_slots(starts, entries, &mut scratch[0]),
+                    _ => list_by_digits(&shape, starts, entries, scratch),
+                }
                 Ok(())
             },
         )?;
@@ -73,8 +64,54 @@ impl Index {
     }
 }
 
-/// Turns a key for each row into lists.
-fn list(
+/// Leaves each row's key in the place of its entry, in some `bands` from the `first` on.
+#[multiversion(targets("x86_64+avx2+bmi2"))]
+fn make_keys(shape: &Shape, first: u32, rows: Rows, bands: &mut [u32]) {
+    let (Banding { first_bit, bits, .. }, count) =
+        (shape.banding, bands.len() / shape.band_words());
+    let start = (first_bit + first * bits) as usize;
+    let own = start / 8..(start + count * bits as usize).div_ceil(8);
+    let tile_at = |row: usize| rows.slice(row.min(rows.len())..rows.len().min(row + TILE_ROWS));
+    for row in (0..rows.len()).step_by(TILE_ROWS) {
+        let (tile, next) = (tile_at(row), tile_at(row + TILE_ROWS));
+        // The next tile is asked for a little at a time, so that the requests do not pile up.
+        let mut ahead = next.iter().map(|value| &value[own.clone()]);
+        for (band, words) in (first..).zip(bands.chunks_exact_mut(shape.band_words())) {
+            for value in ahead.by_ref().take(TILE_ROWS.div_ceil(count)) {
+                value.iter().step_by(LINE_BYTES).chain(value.last()).for_each(prefetch);
+            }
+            for (key, value) in words[shape.start_words() + row..].iter_mut().zip(tile.iter()) {
+                *key = shape.key(value, band).unwrap_or(BLANK);
+            }
+        }
+    }
+}
+
+/// Turns keys without tags into lists. The slots are few, so one counting sort does it.
+fn list_by_slots(starts: &mut [u32], entries: &mut [u32], scratch: &mut Vec<u64>) {
+    scratch.resize(entries.len().div_ceil(2), 0);
+    let keys = &mut bytemuck::cast_slice_mut(scratch)[..entries.len()];
+    keys.copy_from_slice(entries);
+    // A slot's count becomes its start, and then its end. A blank key has no slot.
+    let ends = &mut starts[1..];
+    for &key in &*keys {
+        if let Some(count) = ends.get_mut(key as usize) {
+            *count += 1;
+        }
+    }
+    ends.iter_mut().fold(0, |total, count| total + std::mem::replace(count, total));
+    for (&key, row) in keys.iter().zip(0..) {
+        let ahead = keys.get(row as usize + KEYS_AHEAD).and_then(|&key| ends.get(key as usize));
+        ahead.and_then(|&end| entries.get(end as usize)).map(prefetch);
+        if let Some(end) = ends.get_mut(key as usize) {
+            entries[*end as usize] = row;
+            *end += 1;
+        }
+    }
+}
+
+/// Turns any keys into lists, by a radix sort.
+fn list_by_digits(
     shape: &Shape,
     starts: &mut [u32],
     entries: &mut [u32],

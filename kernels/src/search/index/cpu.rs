@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use multiversion::multiversion;
 
-use super::{Index, MAX_NEEDED, SHORT_ENTRIES, SOURCE};
+use super::{FEW_BANDS, Index, MAX_NEEDED, SHORT_ENTRIES, SOURCE};
 use crate::device::cuda_constant;
 use crate::join::{Tolerance, prefetch};
 
@@ -24,6 +24,7 @@ const LISTS_AHEAD: usize = 6;
 pub(in crate::search) struct Lists<'a> {
     lists: Vec<&'a [u32]>,
     row_mask: u32,
+    has_few_bands: bool,
     slots: Vec<Slot>,
     /// Both are all zeros between windows.
     counters: Vec<u8>,
@@ -55,6 +56,7 @@ impl<'a> Lists<'a> {
     ) -> Option<u32> {
         let shape = &index.shape;
         self.row_mask = (1 << shape.row_bits) - 1;
+        self.has_few_bands = shape.banding.count <= FEW_BANDS;
         self.lists.clear();
         find_slots(index, query, &mut self.slots);
         let needed =
@@ -87,7 +89,8 @@ impl<'a> Lists<'a> {
     }
 
     /// Appends the rows that are in `needed` lists, from a window in which no list has more than
-    /// `quota` entries. Gives the window's end, or `None` if there can be no more such rows.
+    /// `quota` entries. Gives the window's end, or `None` if there can be no more such rows. With
+    /// few bands a row may be appended once for each.
     pub fn next_window(&mut self, needed: u32, quota: usize, found: &mut Vec<u32>) -> Option<u32> {
         if self.lists.len() < needed as usize {
             return None;
@@ -99,7 +102,12 @@ impl<'a> Lists<'a> {
             end = end.min(list.get(quota).map_or(u32::MAX, |entry| entry & mask));
             steps += list.len().min(quota);
         }
-        if steps * SPARSE_ROWS < (end.min(mask) - start) as usize || steps <= SPARSE_ROWS {
+        let is_sparse =
+            steps * SPARSE_ROWS < (end.min(mask) - start) as usize || steps <= SPARSE_ROWS;
+        if is_sparse && needed == 1 && self.has_few_bands {
+            // Hardly any but the matches are in two lists, and counting costs as much as comparing.
+            pass(&mut self.lists, mask, end, |row| found.push(row));
+        } else if is_sparse {
             self.count_sparse(end, steps, needed, found);
         } else {
             end = end.min(start + WINDOW_ROWS).min(mask);

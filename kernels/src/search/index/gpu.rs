@@ -14,8 +14,6 @@ static LOOK_UP: Kernel = MODULE.kernel(c"search_look_up");
 
 pub(in crate::search) const WINDOW_ROWS: usize = cuda_constant(SOURCE, "WINDOW_ROWS");
 
-pub(super) const FEW_BANDS: u32 = cuda_constant(SOURCE, "FEW_BANDS") as u32;
-
 /// About as many as the largest GPU runs at once.
 const MAX_BLOCKS: usize = 1024;
 

@@ -26,6 +26,9 @@ const SOURCE: &str = include_str!("search.cu");
 /// A counter is a byte, so no more lists than this are asked for.
 const MAX_NEEDED: u32 = cuda_constant(SOURCE, "MAX_NEEDED") as u32;
 
+/// With no more bands than this, the lists are mostly not worth counting.
+const FEW_BANDS: u32 = cuda_constant(SOURCE, "FEW_BANDS") as u32;
+
 /// The CPU reads this many entries of a slot at once, so the table has as many to spare.
 const SHORT_ENTRIES: usize = 8;
 

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Index, Lists, MODULE, gpu};
+use super::{FEW_BANDS, Index, Lists, MODULE, gpu};
 use crate::column::Values;
 use crate::device::{DeviceColumn, Module, Worker};
 use crate::executor::Job;
@@ -53,7 +53,7 @@ impl Probe<'_> {
         let most =
             (MAX_PAIRS / queries.len()).clamp(ROOM.0, ROOM.1).min(self.index.shape.rows as usize);
         let room = match self.visit.want {
-            _ if self.index.banding().count <= gpu::FEW_BANDS => most.max(FEW_BANDS_ROOM),
+            _ if self.index.banding().count <= FEW_BANDS => most.max(FEW_BANDS_ROOM),
             Want::All => most,
             Want::First(count) => count.max(LEAST_ROOM).min(most),
         };
@@ -91,9 +91,12 @@ struct Lookups<'a, 'q, 'v> {
     matches: &'a mut Matches,
 }
 
+/// A query's lists, and the candidates and matches in one window of them.
+type Scratch<'a> = (Lists<'a>, Vec<u32>, Vec<Pair>);
+
 impl<'a> Lookups<'a, '_, '_> {
     /// False if the rest of the query's range is declined.
-    fn look_up(&mut self, row: usize, lists: &mut Lists<'a>, candidates: &mut Vec<u32>) -> bool {
+    fn look_up(&mut self, row: usize, (lists, candidates, found): &mut Scratch<'a>) -> bool {
         let (Probe { visit, index, may_decline, .. }, query) =
             (self.probe, &mut *self.queries[row]);
         let tolerance = visit.comparison.tolerance(index.banding(), query.value);
@@ -118,12 +121,13 @@ impl<'a> Lookups<'a, '_, '_> {
             }
             candidates.clear();
             let end = lists.next_window(needed, quota, candidates).unwrap_or(u32::MAX);
-            visit.comparison.verify(
-                (query.number, query.value),
-                visit.shelf.rows(),
-                candidates,
-                pairs,
-            );
+            let held = visit.shelf.rows();
+            visit.comparison.verify((query.number, query.value), held, candidates, found);
+            if index.banding().count <= FEW_BANDS {
+                found.sort_by_key(|pair| pair.row);
+                found.dedup_by_key(|pair| pair.row);
+            }
+            pairs.append(found);
             effort.candidates += candidates.len() as u64;
             (query.range.start, quota) = (end.min(query.range.end), quota.saturating_mul(4));
         }
@@ -143,13 +147,13 @@ impl Job<1> for Lookups<'_, '_, '_> {
     }
 
     fn on_cpu(&mut self, _: [&Values; 1], rows: Range<usize>) -> Result<()> {
-        let (mut lists, mut candidates) = (Lists::default(), Vec::new());
+        let mut scratch = Scratch::default();
         for row in rows {
             if self.matches.pairs.len() >= MAX_PAIRS {
                 break;
             }
             go_on(self.probe.visit.shelf.host.as_ref())?;
-            self.declined[row] = !self.look_up(row, &mut lists, &mut candidates);
+            self.declined[row] = !self.look_up(row, &mut scratch);
         }
         Ok(())
     }

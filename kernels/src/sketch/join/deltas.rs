@@ -69,20 +69,22 @@ impl Kinship {
             && self.method != Method::Screening
             && buckets >= MIN_BUCKETS
         {
-            let met = met.fetch_add(window.queries, Relaxed) + window.queries;
+            let before = met.fetch_add(window.queries, Relaxed);
             let is_forced = self.method == Method::Deltas;
-            if is_forced || (met >= terms.queries && window.queries >= LANES) {
-                // Threads that come together wait for the first.
+            let (is_due, is_wide) =
+                (before + window.queries >= terms.queries, window.queries >= LANES);
+            // A core waits for the one that finds them. The GPU screens a block in less time.
+            if is_forced || (is_due && if is_gpu { before < terms.queries } else { is_wide }) {
                 let mut outcome = Ok(());
-                let all = families.get_or_init(|| {
+                families.get_or_init(|| {
                     find_families(window.rows)
                         .map_err(|error| outcome = Err(error))
                         .unwrap_or_default()
                 });
                 outcome?;
-                chosen
-                    .extend(all.iter().filter(|family| is_forced || family.pays(&terms, buckets)));
             }
+            let is_chosen = |of: &&Family| is_forced || (is_wide && of.pays(&terms, buckets));
+            chosen.extend(families.get().into_iter().flatten().filter(is_chosen));
         }
         let mut is_single = vec![true; window.rows.len()];
         for family in &chosen {
