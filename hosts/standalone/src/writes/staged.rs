@@ -51,7 +51,8 @@ impl Place {
 /// The files of one statement.
 #[derive(Debug, Default)]
 pub(super) struct Staged {
-    files: Mutex<Vec<Arc<File>>>,
+    /// `None` once the statement has ended. Its writers may take a moment to stop.
+    files: Mutex<Option<Vec<Arc<File>>>>,
     /// Why the store first refused an upload, which DataFusion's writers do not always pass on.
     refusal: Mutex<Option<Error>>,
     replaced: Mutex<Option<(Place, Vec<Path>)>>,
@@ -75,7 +76,7 @@ enum Content {
 
 impl Staged {
     pub fn new(has_new_names: bool) -> Self {
-        Self { has_new_names, ..Self::default() }
+        Self { files: Mutex::new(Some(Vec::new())), has_new_names, ..Self::default() }
     }
 
     pub fn in_front_of(self: &Arc<Self>, place: Place) -> Arc<dyn ObjectStore> {
@@ -96,7 +97,7 @@ impl Staged {
 
     /// Publishes all files, or none if one fails or they cease to be wanted.
     pub async fn end(&self, is_wanted: impl Fn() -> bool) -> Result<()> {
-        let files = std::mem::take(&mut *self.files.lock());
+        let files = self.files.lock().take().unwrap_or_default();
         let (mut failure, mut published) = (self.refusal.lock().take(), Vec::new());
         for files in files.chunks(CONCURRENT_FILES) {
             if failure.is_some() || !is_wanted() {
@@ -184,7 +185,7 @@ impl MultipartUpload for Upload {
     }
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 struct Store {
     real: Arc<dyn ObjectStore>,
     is_local: bool,
@@ -192,12 +193,39 @@ struct Store {
 }
 
 impl Store {
-    fn stage(&self, path: &Path, content: Content) -> Arc<File> {
+    /// A file that comes too late is discarded at once.
+    async fn stage(&self, path: Path, content: Content) -> Result<Arc<File>> {
         let (store, content) = (Arc::clone(&self.real), Mutex::new(Some(content)));
-        let file = Arc::new(File { store, path: path.clone(), content });
-        self.staged.files.lock().push(Arc::clone(&file));
-        file
+        let file = Arc::new(File { store, path, content });
+        if let Some(files) = &mut *self.staged.files.lock() {
+            files.push(Arc::clone(&file));
+            return Ok(file);
+        }
+        file.discard().await?;
+        Err(too_late())
     }
+
+    async fn begin(self, path: Path, options: PutMultipartOptions) -> Result<Upload> {
+        // The process may be about to exit.
+        if self.staged.files.lock().is_none() {
+            return Err(too_late());
+        }
+        let upload = match self.is_local {
+            true => disk::Upload::create(&path).await.map(|upload| Box::new(upload) as _),
+            false => self.real.put_multipart_opts(&path, options).await,
+        };
+        let content = match upload {
+            Ok(upload) => Content::Uploaded(upload),
+            // A web server takes a file only whole.
+            Err(Error::NotImplemented { .. }) => Content::Held(Vec::new()),
+            Err(error) => return Err(self.staged.refused(error)),
+        };
+        Ok(Upload(self.stage(path, content).await?, self.staged))
+    }
+}
+
+fn too_late() -> Error {
+    Error::Generic { store: "upload", source: "the statement has ended".into() }
 }
 
 impl fmt::Display for Store {
@@ -212,7 +240,7 @@ impl ObjectStore for Store {
         if self.is_local {
             self.put_multipart(path).await?.put_part(bytes).await?;
         } else {
-            self.stage(path, Content::Held(vec![bytes]));
+            self.stage(path.clone(), Content::Held(vec![bytes])).await?;
         }
         Ok(UNPUBLISHED)
     }
@@ -222,17 +250,9 @@ impl ObjectStore for Store {
         path: &Path,
         options: PutMultipartOptions,
     ) -> Result<Box<dyn MultipartUpload>> {
-        let upload = match self.is_local {
-            true => disk::Upload::create(path).await.map(|upload| Box::new(upload) as _),
-            false => self.real.put_multipart_opts(path, options).await,
-        };
-        let content = match upload {
-            Ok(upload) => Content::Uploaded(upload),
-            // A web server takes a file only whole.
-            Err(Error::NotImplemented { .. }) => Content::Held(Vec::new()),
-            Err(error) => return Err(self.staged.refused(error)),
-        };
-        Ok(Box::new(Upload(self.stage(path, content), Arc::clone(&self.staged))))
+        // A file that is being made when the query is dropped must be discarded too.
+        let begun = crate::clean_up(self.clone().begin(path.clone(), options)).await;
+        Ok(Box::new(begun.await??))
     }
 
     async fn get_opts(&self, path: &Path, options: GetOptions) -> Result<GetResult> {
@@ -256,5 +276,30 @@ impl ObjectStore for Store {
 
     async fn copy_opts(&self, from: &Path, to: &Path, options: CopyOptions) -> Result<()> {
         self.real.copy_opts(from, to, options).await
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use object_store::local::LocalFileSystem;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_file_that_is_begun_as_the_statement_is_dropped_is_not_left() {
+        let (folder, staged) = (tempfile::tempdir().unwrap(), Arc::new(Staged::new(true)));
+        let place = Place::new(Arc::new(LocalFileSystem::new()), &"file:///".parse().unwrap());
+        let store = staged.in_front_of(place);
+        let path = Path::from_absolute_path(folder.path().join("out.csv")).unwrap();
+        for is_under_way in [true, false] {
+            assert!(store.put_multipart(&path).now_or_never().is_none());
+            if is_under_way {
+                tokio::task::yield_now().await;
+            }
+            staged.end(|| false).await.unwrap();
+            crate::cleaned_up().await;
+            assert_eq!(folder.path().read_dir().unwrap().count(), 0);
+        }
+        assert!(store.put_multipart(&path).await.is_err());
     }
 }
