@@ -116,9 +116,9 @@ impl Forecast {
         let given = queries.iter().copied().step_by(queries.len().div_ceil(SAMPLE_QUERIES));
         let queries: Vec<_> = given.chain(others).collect();
 
-        let sample = Vec::from_iter((0..sampled).map(|index| chosen(index, 0))).concat();
+        let sample: Vec<_> = (0..sampled).map(|index| chosen(index, 0)).collect();
         let forecast = |&banding: &Banding| {
-            let index = Index::build(banding, Rows { bytes: &sample, ..held }, host)?;
+            let index = Index::build(banding, sampled, &|row| sample[row], host)?;
             let mut lists = Lists::default();
             let query = |query: &&[u8]| {
                 let tolerance = comparison.tolerance(&banding, query);

@@ -320,7 +320,7 @@ impl Shelf {
         let (rows, host) = (self.rows(), &self.host);
         let [bytes, scratch_bytes] = Index::footprint(banding, rows.len(), host.threads());
         let (grant, _scratch) = (reserve(host, bytes)?, reserve(host, scratch_bytes)?);
-        let index = Index::build(banding, rows, host.as_ref())?;
+        let index = Index::build(banding, rows.len(), &|row| rows.get(row), host.as_ref())?;
         Ok(self.indexed.get_or_init(|| Indexed {
             index,
             prices,

@@ -4,7 +4,7 @@ use multiversion::multiversion;
 
 use super::{Index, SHORT_ENTRIES, Shape};
 use crate::Result;
-use crate::join::{Banding, LINE_BYTES, Rows, prefetch};
+use crate::join::{Banding, LINE_BYTES, prefetch};
 use crate::search::host::{Host, Threads, for_each, in_parallel};
 
 /// No key is this large.
@@ -22,6 +22,7 @@ const DIGIT_BITS: u32 = 11;
 /// Fewer entries are not worth a thread.
 const MIN_PARALLEL_ENTRIES: usize = 1 << 16;
 
+/// An entry's place is asked for this many rows before it is written.
 const KEYS_AHEAD: usize = 16;
 
 impl Index {
@@ -33,8 +34,13 @@ impl Index {
     }
 
     /// There is at least one row.
-    pub fn build(banding: Banding, rows: Rows, host: &dyn Host) -> Result<Self> {
-        let shape = Shape::new(banding, rows.len());
+    pub fn build<'a>(
+        banding: Banding,
+        rows: usize,
+        value: &(dyn Fn(usize) -> &'a [u8] + Sync),
+        host: &dyn Host,
+    ) -> Result<Self> {
+        let shape = Shape::new(banding, rows);
         let words = banding.count as usize * shape.band_words();
         let mut table = vec![0; words + SHORT_ENTRIES];
         let host = if table.len() < MIN_PARALLEL_ENTRIES { &Threads(1) } else { host };
@@ -43,7 +49,7 @@ impl Index {
             TASK_BITS.div_ceil(banding.bits).min(banding.count.div_ceil(host.threads() as u32));
         let tasks = table[..words].chunks_mut(per_task as usize * shape.band_words()).enumerate();
         for_each(host, tasks, |(task, bands)| {
-            make_keys(&shape, task as u32 * per_task, rows, bands);
+            make_keys(&shape, task as u32 * per_task, value, bands);
             Ok(())
         })?;
 
@@ -66,21 +72,25 @@ impl Index {
 
 /// Leaves each row's key in the place of its entry, in some `bands` from the `first` on.
 #[multiversion(targets("x86_64+avx2+bmi2"))]
-fn make_keys(shape: &Shape, first: u32, rows: Rows, bands: &mut [u32]) {
+fn make_keys<'a>(shape: &Shape, first: u32, value: &dyn Fn(usize) -> &'a [u8], bands: &mut [u32]) {
     let (Banding { first_bit, bits, .. }, count) =
         (shape.banding, bands.len() / shape.band_words());
     let start = (first_bit + first * bits) as usize;
     let own = start / 8..(start + count * bits as usize).div_ceil(8);
-    let tile_at = |row: usize| rows.slice(row.min(rows.len())..rows.len().min(row + TILE_ROWS));
-    for row in (0..rows.len()).step_by(TILE_ROWS) {
-        let (tile, next) = (tile_at(row), tile_at(row + TILE_ROWS));
+    let rows = shape.rows as usize;
+    let tile_at = |row: usize| -> [_; TILE_ROWS] {
+        std::array::from_fn(|place| value((row + place).min(rows - 1)))
+    };
+    let mut next = tile_at(0);
+    for row in (0..rows).step_by(TILE_ROWS) {
+        let tile = std::mem::replace(&mut next, tile_at(row + TILE_ROWS));
         // The next tile is asked for a little at a time, so that the requests do not pile up.
         let mut ahead = next.iter().map(|value| &value[own.clone()]);
         for (band, words) in (first..).zip(bands.chunks_exact_mut(shape.band_words())) {
             for value in ahead.by_ref().take(TILE_ROWS.div_ceil(count)) {
                 value.iter().step_by(LINE_BYTES).chain(value.last()).for_each(prefetch);
             }
-            for (key, value) in words[shape.start_words() + row..].iter_mut().zip(tile.iter()) {
+            for (key, value) in words[shape.start_words() + row..].iter_mut().zip(&tile) {
                 *key = shape.key(value, band).unwrap_or(BLANK);
             }
         }
