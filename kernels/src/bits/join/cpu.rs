@@ -159,15 +159,15 @@ fn compare_each(left: &[u64], planes: &[Plane], limit: u64, near: &mut [u32]) {
             }
         }
         if has_near(&sums) {
-            *near = signs(sums);
+            *near = signs(std::array::from_fn(|row| (sums[row] >> 32) as u32));
         }
     }
 }
 
-/// Inlined, this would keep the sums of every run out of the registers.
+/// Inlined, or given the sums themselves, this would keep those of every run out of the registers.
 #[inline(never)]
-fn signs(sums: [u64; RUN_ROWS]) -> u32 {
-    sums.iter().rfold(0, |mask, sum| mask << 1 | (sum >> 63) as u32)
+fn signs(high_halves: [u32; RUN_ROWS]) -> u32 {
+    high_halves.iter().rfold(0, |mask, half| mask << 1 | half >> 31)
 }
 
 /// The mask of the near rows among `theirs`.
